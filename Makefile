@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: test lint benchmarks pins
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+
+benchmarks: $(READY)
+	$(BIN)/python benchmarks/checksums.py
+	$(BIN)/python benchmarks/bootstrap.py
+
+pins: $(READY)
+	$(BIN)/python -m counterproof.publishing.pins
+
+# torch goes in first and by version, or pip would choose a build of several gigabytes.
+$(READY): pyproject.toml requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pip install --quiet -r requirements.txt --editable ".[dev]"
+	touch $@

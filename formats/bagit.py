@@ -1,0 +1,116 @@
+"""The tag files of a BagIt bag (RFC 8493, and the 0.9x drafts)."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .errors import InputError
+from .files import read_bytes
+from .manifests import Manifest, RawEntry, collect_entries, numbered_lines
+from .paths import resolve_inside
+from .problems import Problem
+
+PAYLOAD = "data/"
+DECLARATION_FILE = "bagit.txt"
+INFO_FILE = "bag-info.txt"
+FETCH_FILE = "fetch.txt"
+
+_MANIFEST_NAME = re.compile(r"(tag)?manifest-([a-z0-9]+)\.txt")
+_DECLARATION = re.compile(
+    rb"BagIt-Version: ([0-9]{1,4})\.[0-9]{1,4}(?:\r\n|\r|\n)Tag-File-Character-Encoding: ([\w.:-]+)[\r\n]*"
+)
+_LINE = re.compile(r"([0-9a-fA-F]+)[ \t]+\*?(.+)")
+_OXUM = re.compile(r"payload-oxum[ \t]*:(.*)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Bag:
+    is_draft: bool
+    """Before version 1.0, a payload file needs to be in only one of the manifests."""
+    payload_manifests: tuple[Manifest, ...]
+    tag_manifests: tuple[Manifest, ...]
+    oxum: str | None
+    """The payload's size as `bag-info.txt` gives it: BYTES.FILES."""
+    problems: tuple[Problem, ...]
+
+
+def is_tag_file(name: str) -> bool:
+    return name in (DECLARATION_FILE, INFO_FILE, FETCH_FILE) or bool(_MANIFEST_NAME.fullmatch(name))
+
+
+def looks_like_bag(folder: Path) -> bool:
+    """True also for a bag that has lost its declaration, so that the loss is reported."""
+    return (folder / DECLARATION_FILE).exists() or ((folder / PAYLOAD).is_dir() and bool(_manifests_in(folder)))
+
+
+def read_bag(folder: Path) -> Bag:
+    problems: list[Problem] = []
+    try:
+        is_draft, encoding = _read_declaration(folder)
+    except InputError as error:
+        problems.append(Problem("malformed", "", str(error)))
+        is_draft, encoding = False, "utf-8"
+
+    def text_of(name: str) -> str | None:
+        try:
+            return _read_tag_file(folder, name).decode(encoding).removeprefix("\ufeff")
+        except InputError as error:
+            problems.append(Problem("unreadable", "", str(error)))
+        except ValueError:
+            problems.append(Problem("malformed", name, f"is not {encoding} text, as {DECLARATION_FILE} says."))
+        return None
+
+    payload: list[Manifest] = []
+    tags: list[Manifest] = []
+    for match in _manifests_in(folder):
+        if (text := text_of(match[0])) is None:
+            continue
+        manifest = collect_entries(_entries(text, match[2], is_draft), match[0], same_file=str)
+        (tags if match[1] else payload).append(manifest)
+        for name, entry in manifest.entries.items():
+            if name.startswith(PAYLOAD) == bool(match[1]):
+                cause = f"{name} belongs in a {'payload' if match[1] else 'tag'} manifest."
+                problems.append(Problem("malformed", f"{match[0]}, line {entry.line}", cause))
+    if not payload:
+        problems.append(Problem("missing", "manifest-ALGORITHM.txt", "a bag needs a payload manifest."))
+    info = text_of(INFO_FILE) if (folder / INFO_FILE).exists() else None
+    sizes = [match[1].strip() for _, line in numbered_lines(info or "") if (match := _OXUM.fullmatch(line))]
+    return Bag(is_draft, tuple(payload), tuple(tags), sizes[0] if sizes else None, tuple(problems))
+
+
+def _manifests_in(folder: Path) -> list[re.Match[str]]:
+    return [match for path in sorted(folder.iterdir()) if (match := _MANIFEST_NAME.fullmatch(path.name))]
+
+
+def _read_tag_file(folder: Path, name: str) -> bytes:
+    if resolve_inside(folder, name) is None:
+        raise InputError(f"{name}: is a link that leaves the bag, so it was not opened.")
+    return read_bytes(folder / name)
+
+
+def _read_declaration(folder: Path) -> tuple[bool, str]:
+    if not (folder / DECLARATION_FILE).exists():
+        raise InputError(f"{DECLARATION_FILE}: is missing, and every bag must have one.")
+    match = _DECLARATION.fullmatch(_read_tag_file(folder, DECLARATION_FILE))
+    if not match:
+        raise InputError(
+            f"{DECLARATION_FILE}: must be exactly the lines 'BagIt-Version: M.N' and "
+            "'Tag-File-Character-Encoding: ENCODING', with no byte order mark or further spaces."
+        )
+    encoding = match[2].decode()
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise InputError(f"{DECLARATION_FILE}: names the unknown encoding {encoding!r}.") from None
+    return int(match[1]) < 1, encoding
+
+
+def _entries(text: str, algorithm: str, is_draft: bool) -> Iterator[RawEntry]:
+    # Only these are percent-encoded; any other % is part of the name.
+    encoded = re.compile("%(0[AD])" if is_draft else "%(0[AD]|25)", re.IGNORECASE)
+    for number, line in numbered_lines(text):
+        if match := _LINE.fullmatch(line):
+            yield number, algorithm, match[1], encoded.sub(lambda code: chr(int(code[1], 16)), match[2])
+        else:
+            yield number, algorithm, "", line

@@ -1,0 +1,166 @@
+"""A bundle on disk: `bundle.json`, and for each study its design, its panel and its frozen table."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+from .fields import Node
+from .files import read_bytes, sha256_hex
+from .limits import MAX_ITERATIONS, MAX_SEED
+from .manifests import MANIFEST_FILE, write_manifest
+from .paths import canonical, resolve_inside, why_unsafe
+from .strict_json import content_digest, dump_json, parse_json
+from .study import NAME_PATTERN, NAME_RULE, STUDY_FILE, Study, parse_study
+from .submission import Submission, parse_submission
+from .tables import Table, parse_table
+from .text import decode
+
+SCHEMA_VERSION = "counterproof-bundle-v1"
+BOOTSTRAP_METHOD = "source-clustered-percentile-pcg64-v1"
+INDEX_FILE = "bundle.json"
+STUDIES_FOLDER = "studies/"
+TABLE_FILE = "table.json"
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    iterations: int = 10_000
+    seed: int = 42
+
+    def to_json(self) -> dict[str, Any]:
+        return {"method": BOOTSTRAP_METHOD, "iterations": self.iterations, "seed": self.seed}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A study and its submissions, with the content digest of each as it is stored."""
+
+    study: Study
+    submissions: Sequence[Submission]
+    study_sha256: str
+    submission_sha256: Mapping[str, str]
+
+    @classmethod
+    def of(cls, study: Study, submissions: Sequence[Submission]) -> "Panel":
+        ordered = sorted(submissions, key=lambda submission: submission.name)
+        digests = {submission.name: content_digest(submission.to_json()) for submission in ordered}
+        return cls(study, ordered, content_digest(study.to_json()), digests)
+
+
+class Bundle:
+    """Reads a bundle's parts on request, and remembers the digest of exactly the bytes that it read."""
+
+    def __init__(self, root: Path) -> None:
+        require_folder(root)
+        if not (root / INDEX_FILE).exists():
+            raise InputError(
+                f"{root}: is not a Counterproof bundle, or has lost its {INDEX_FILE}. To check files against a "
+                "manifest and nothing more, use the `checksums` command."
+            )
+        self.root = root
+        self.digests_read: dict[str, str] = {}
+        index = Node(self._read(INDEX_FILE), INDEX_FILE)
+        index["schema_version"].version([SCHEMA_VERSION])
+        index.only("schema_version", "bootstrap", "studies")
+        settings = index["bootstrap"].only("method", "iterations", "seed")
+        settings["method"].version([BOOTSTRAP_METHOD])
+        self.bootstrap = Bootstrap(
+            settings["iterations"].integer(1, MAX_ITERATIONS), settings["seed"].integer(0, MAX_SEED)
+        )
+        self._panel_files: dict[str, tuple[str, ...]] = {}
+        for node in index["studies"].elements():
+            name = node.only("name", "panel")["name"].text()
+            if not NAME_PATTERN.fullmatch(name) or name in self._panel_files:
+                node["name"].fail(f"must be used once, and be {NAME_RULE}.")
+            self._panel_files[name] = node["panel"].names()
+
+    @property
+    def study_names(self) -> list[str]:
+        return list(self._panel_files)
+
+    def file_names(self) -> set[str]:
+        """Every file that a replay reads."""
+        return {INDEX_FILE} | {
+            f"{STUDIES_FOLDER}{study}/{name}"
+            for study, panel in self._panel_files.items()
+            for name in (STUDY_FILE, TABLE_FILE, *panel)
+        }
+
+    def study(self, name: str) -> Study:
+        place = f"{STUDIES_FOLDER}{name}/{STUDY_FILE}"
+        study = parse_study(self._read(place), place)
+        if study.name != name:
+            raise InputError(f"{place}: calls the study {study.name!r}, but {INDEX_FILE} calls it {name!r}.")
+        return study
+
+    def panel(self, name: str) -> Panel:
+        study = self.study(name)
+        submissions: list[Submission] = []
+        digests: dict[str, str] = {}
+        for file in self._panel_files[name]:
+            place = f"{STUDIES_FOLDER}{name}/{file}"
+            document = self._read(place)
+            submission = parse_submission(document, place)
+            if submission.name in digests:
+                raise InputError(f"{place}: is a second submission for model {submission.name}.")
+            submissions.append(submission)
+            digests[submission.name] = content_digest(document)
+        return Panel(study, submissions, content_digest(study.to_json()), digests)
+
+    def table(self, name: str) -> Table:
+        place = table_place(name)
+        return parse_table(self._read(place), place)
+
+    def _read(self, name: str) -> Any:
+        if name != canonical(name) or why_unsafe(name) or resolve_inside(self.root, name) is None:
+            raise InputError(f"{name}: is not a plain path inside the bundle, so it was not opened.")
+        data = read_bytes(self.root / name)
+        digest = sha256_hex(data)
+        if self.digests_read.setdefault(name, digest) != digest:
+            raise InputError(f"{name}: changed while it was being read. Run the command again.")
+        return parse_json(decode(data, name), name)
+
+
+def require_folder(root: Path) -> None:
+    if not root.is_dir():
+        raise InputError(f"{root}: is not a folder. Name the bundle's folder; unpack an archive first.")
+
+
+def is_bundle(root: Path) -> bool:
+    """Whether a folder is meant as one of our bundles, however damaged. Other tools use the file name too."""
+    try:
+        return b"counterproof" in read_bytes(root / INDEX_FILE) or (root / STUDIES_FOLDER).is_dir()
+    except InputError:
+        return any(root.glob(f"{STUDIES_FOLDER}*/{TABLE_FILE}"))
+
+
+def table_place(study: str) -> str:
+    return f"{STUDIES_FOLDER}{study}/{TABLE_FILE}"
+
+
+def bundle_files(studies: Sequence[tuple[Panel, Table]], bootstrap: Bootstrap) -> dict[str, bytes]:
+    """Every file of a bundle. No clock, path or order of arguments reaches the bytes."""
+    # Without this, Git on Windows converts line endings and every digest changes.
+    files = {".gitattributes": b"* -text\n"}
+    index = []
+    for panel, table in sorted(studies, key=lambda pair: pair[0].study.name):
+        folder = f"{STUDIES_FOLDER}{panel.study.name}/"
+        files[folder + STUDY_FILE] = dump_json(panel.study.to_json())
+        files[folder + TABLE_FILE] = dump_json(table.to_json())
+        names = [_panel_file(number, entry.name) for number, entry in enumerate(panel.submissions, start=1)]
+        for name, submission in zip(names, panel.submissions, strict=True):
+            files[folder + name] = dump_json(submission.to_json())
+        index.append({"name": panel.study.name, "panel": names})
+    files[INDEX_FILE] = dump_json(
+        {"schema_version": SCHEMA_VERSION, "bootstrap": bootstrap.to_json(), "studies": index}
+    )
+    return {**files, MANIFEST_FILE: write_manifest(files)}
+
+
+def _panel_file(number: int, model: str) -> str:
+    """The number keeps names apart, and legal on Windows, whatever the model is called."""
+    words = re.findall("[a-z0-9]+", model.lower())
+    return f"panel/{'-'.join([f'{number:02}', *words])[:80]}.json"

@@ -1,0 +1,104 @@
+"""Typed access to parsed JSON, where each complaint says which file and field it is about."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, NoReturn
+
+from .errors import InputError
+from .limits import MAX_MAGNITUDE
+
+_SHA256 = re.compile("[0-9a-f]{64}")
+
+
+class Node:
+    """A JSON value and the place where it stands."""
+
+    __slots__ = ("_file", "_path", "value")
+
+    def __init__(self, value: Any, file: str, path: str = "") -> None:
+        self.value = value
+        self._file = file
+        self._path = path
+
+    def fail(self, cause: str) -> NoReturn:
+        place = f"{self._file}, at {self._path.lstrip('.')}" if self._path else self._file
+        raise InputError(f"{place}: {cause}")
+
+    def _expected(self, what: str) -> NoReturn:
+        shown = "null" if self.value is None else repr(self.value)
+        self.fail(f"must be {what}, but is {shown if len(shown) <= 70 else shown[:67] + '...'}.")
+
+    def __getitem__(self, key: str) -> "Node":
+        if key not in self.mapping():
+            self.fail(f"lacks the key {key!r}.")
+        return Node(self.value[key], self._file, f"{self._path}.{key}")
+
+    def get(self, key: str, default: Any = None) -> "Node":
+        return Node(self.mapping().get(key, default), self._file, f"{self._path}.{key}")
+
+    def mapping(self) -> dict[str, Any]:
+        if not isinstance(self.value, dict):
+            self._expected("an object")
+        return self.value
+
+    def only(self, *keys: str) -> "Node":
+        """Refuse other keys: what is not read is not checked, and must not pass as if it were."""
+        for key in self.mapping():
+            if key not in keys:
+                self.fail(f"has the unknown key {key!r}. The keys here are {', '.join(keys)}.")
+        return self
+
+    def entries(self) -> Iterator[tuple[str, "Node"]]:
+        return ((key, self[key]) for key in self.mapping())
+
+    def elements(self, *, empty: bool = False) -> list["Node"]:
+        if not isinstance(self.value, list) or not (empty or self.value):
+            self._expected("a list" if empty else "a list with at least one entry")
+        return [Node(item, self._file, f"{self._path}[{index}]") for index, item in enumerate(self.value)]
+
+    def text(self, *, blank: bool = False) -> str:
+        if not isinstance(self.value, str) or not (blank or self.value.strip()):
+            self._expected("text" if blank else "text that is not blank")
+        return self.value
+
+    def choice(self, options: Collection[str]) -> str:
+        if not isinstance(self.value, str) or self.value not in options:
+            self._expected(f"one of {', '.join(options)}")
+        return self.value
+
+    def names(self, options: Collection[str] | None = None, *, empty: bool = False) -> tuple[str, ...]:
+        """A list of distinct texts, each one of `options` if those are given."""
+        nodes = self.elements(empty=empty)
+        names = tuple(node.text() if options is None else node.choice(options) for node in nodes)
+        if len(set(names)) != len(names):
+            self.fail("names the same thing twice. Keep one.")
+        return names
+
+    def sha256(self) -> str:
+        if not isinstance(self.value, str) or not _SHA256.fullmatch(self.value):
+            self._expected("a SHA-256 digest of 64 lower-case hex digits")
+        return self.value
+
+    def flag(self) -> bool:
+        if not isinstance(self.value, bool):
+            self._expected("true or false")
+        return self.value
+
+    def integer(self, lowest: int = 0, highest: int = 2**63) -> int:
+        if type(self.value) is not int or not lowest <= self.value <= highest:
+            self._expected(f"a whole number from {lowest}" + (f" to {highest}" if highest != 2**63 else ""))
+        return self.value
+
+    def number(self) -> float:
+        if type(self.value) not in (int, float) or not abs(self.value) <= MAX_MAGNITUDE:
+            self._expected(f"a number within ±{MAX_MAGNITUDE:g}")
+        return float(self.value)
+
+    def version(self, known: Collection[str]) -> str:
+        """The name of a format or definition that this release must implement to go on."""
+        if self.text() not in known:
+            self.fail(
+                f"{self.value!r} is not one that this version of Counterproof knows ({', '.join(known)}). "
+                "If a later version wrote the file, upgrade."
+            )
+        return self.value

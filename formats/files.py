@@ -1,0 +1,126 @@
+"""Reading whole files, and writing so that nothing is lost: atomically, and never over an input."""
+
+import hashlib
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from .errors import InputError, UsageError, describe_os_error
+from .limits import MAX_TEXT_FILE_BYTES
+
+StrPath = str | os.PathLike[str]
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+LFS_ADVICE = "is a Git LFS pointer, not the file itself. Run `git lfs pull`."
+
+
+def is_lfs_pointer(start: bytes) -> bool:
+    return start.startswith(_LFS_POINTER)
+
+
+def sha256_hex(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def read_bytes(path: Path) -> bytes:
+    """Read a regular file whole, or raise InputError."""
+    try:
+        status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            raise InputError(f"{path}: is a folder, but a file is needed here.")
+        # Opening a pipe or a device could block for ever.
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError(f"{path}: is not a regular file. Save the data to a file and name that.")
+        if status.st_size > MAX_TEXT_FILE_BYTES:
+            raise InputError(f"{path}: is over the limit of {MAX_TEXT_FILE_BYTES:,} bytes. Check the path.")
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({describe_os_error(error)}). Check the path.") from None
+    if is_lfs_pointer(data):
+        raise InputError(f"{path}: {LFS_ADVICE}")
+    return data
+
+
+def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
+    """Raise UsageError if `output` is an input, by any name, or lies inside an input folder."""
+    resolved = Path(os.path.realpath(output))
+    written = output.absolute()
+    for path in inputs:
+        if same_file(resolved, path):
+            raise UsageError(f"{output}: is an input and will not be overwritten. Choose another output.")
+        # A link inside the folder may point out of it, so both spellings count.
+        folders = [*resolved.parents, *Path(os.path.realpath(written.parent), written.name).parents]
+        if any(same_file(folder, path) for folder in folders):
+            raise UsageError(f"{output}: lies inside the input {path}. Choose an output outside it.")
+
+
+def same_file(first: Path, second: Path) -> bool:
+    try:
+        return first.samefile(second)
+    except OSError:
+        return False
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Replace `path` in one step, creating its parents."""
+    if path.is_dir():
+        raise UsageError(f"{path}: is a folder. Name a file to write.")
+    try:
+        if path.exists() and not path.is_file():
+            # Renaming over a device such as /dev/null would destroy it.
+            path.write_bytes(data)
+            return
+        draft = _draft_beside(path)
+        try:
+            _write_durably(draft, data)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise unwritable(path, error) from None
+
+
+def require_vacant(folder: Path) -> None:
+    """Raise UsageError unless `folder` is absent or empty."""
+    if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
+        raise UsageError(f"{folder}: already exists and will not be overwritten. Choose a new folder.")
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Create `folder` with all of `files` in one step, or not at all."""
+    require_vacant(folder)
+    target = Path(os.path.realpath(folder))
+    try:
+        draft = _draft_beside(target)
+        try:
+            for name, data in files.items():
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                _write_durably(draft / name, data)
+            if target.exists():
+                target.rmdir()
+            draft.rename(target)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        raise unwritable(folder, error) from None
+
+
+def unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(
+        f"{path}: cannot be written ({describe_os_error(error)}). Check the path, its permissions and the free space."
+    )
+
+
+def _draft_beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.parent / f".draft-{secrets.token_hex(8)}"
+
+
+def _write_durably(path: Path, data: bytes) -> None:
+    with path.open("xb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())

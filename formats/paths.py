@@ -1,0 +1,41 @@
+"""File names as manifests and studies give them."""
+
+import os
+import re
+import unicodedata
+from pathlib import Path
+
+_DRIVE = re.compile(r"[A-Za-z]:")
+_ODD_PART = re.compile(r"(?:^|/)\.{0,2}(?:/|$)")
+
+
+def canonical(name: str) -> str:
+    """The spelling under which names are matched: NFC, with forward slashes and no `./` in front."""
+    if not name.isascii():
+        name = unicodedata.normalize("NFC", name)
+    name = name.replace("\\", "/")
+    while name.startswith("./"):
+        name = name[2:]
+    return name
+
+
+def why_unsafe(name: str) -> str | None:
+    """Why a canonical name must not be opened, or None if it stays under its root."""
+    if name.startswith("/") or _DRIVE.match(name):
+        return "is an absolute path"
+    if _ODD_PART.search(name):
+        return "leaves the root with '..'" if ".." in name.split("/") else "has an empty or '.' part"
+    if "\0" in name:
+        return "holds a NUL character"
+    return None
+
+
+def resolve_inside(root: Path, name: str) -> Path | None:
+    """Where a name leads once links are followed, or None if that is outside the root."""
+    real_root = Path(os.path.realpath(root))
+    target = Path(os.path.realpath(real_root / name))
+    if target.is_relative_to(real_root):
+        return target
+    # A Hugging Face cache keeps ENTRY/snapshots/REVISION/NAME as a link into ENTRY/blobs.
+    snapshots = (folder for folder in real_root.parents if folder.name == "snapshots")
+    return target if any(target.parent == folder.parent / "blobs" for folder in snapshots) else None

@@ -1,0 +1,108 @@
+"""JSON without the things Python's parser lets through: NaN, infinity and repeated keys."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+from .files import sha256_hex
+from .text import encode, read_text
+
+_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[{}]|NaN|-?Infinity|-?\d[\d.eE+-]*')
+
+
+class _Forbidden(Exception):
+    """Raised by the parser's hooks, which are not told where they are."""
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), str(path))
+
+
+def parse_json(text: str, place: str, *, first_line: int = 1) -> Any:
+    if not text.strip():
+        raise InputError(f"{place}: is empty, but JSON is needed here. Restore or write the file again.")
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{place}, line {error.lineno + first_line - 1}, column {error.colno}: is not valid JSON "
+            f"({error.msg.removesuffix(' at')}). Correct it, or write the file again."
+        ) from None
+    except _Forbidden:
+        offset, cause = _locate_forbidden(text)
+        line = text.count("\n", 0, offset) + first_line
+        raise InputError(f"{place}, line {line}: {cause}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{place}: is nested too deeply, or holds a number too long, to be read.") from None
+
+
+def parse_json_lines(text: str, place: str) -> Iterator[tuple[int, Any]]:
+    """Yield (line number, value). Only LF ends a line: U+2028 may stand inside a string."""
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line := line.lstrip("\ufeff").strip(" \t\r"):
+            yield number, parse_json(line, place, first_line=number)
+
+
+def dump_json(value: Any) -> bytes:
+    """Indented, with one line for each record of a list, so that files diff and grep well."""
+    return encode(_layout(value, "") + "\n")
+
+
+def dump_line(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+
+def content_digest(value: Any) -> str:
+    """SHA-256 of a value, whatever the spacing and key order of the file that held it."""
+    return sha256_hex(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+
+
+def _layout(value: Any, indent: str) -> str:
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = [f"{inner}{dump_line(key)}: {_layout(item, inner)}" for key, item in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list | tuple) and value and isinstance(value[0], dict):
+        return "[\n" + ",\n".join(inner + dump_line(item) for item in value) + f"\n{indent}]"
+    return dump_line(value)
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    if len(result) != len(pairs):
+        raise _Forbidden
+    return result
+
+
+def _finite(text: str) -> float:
+    value = float(text)
+    if not math.isfinite(value):
+        raise _Forbidden
+    return value
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite)
+
+
+def _locate_forbidden(text: str) -> tuple[int, str]:
+    open_objects: list[set[str]] = []
+    last_key = ""
+    for match in _TOKEN.finditer(text):
+        token = match[0]
+        if token == "{":
+            open_objects.append(set())
+        elif token == "}":
+            open_objects.pop()
+        elif match[2]:
+            last_key = json.loads(match[1])
+            if last_key in open_objects[-1]:
+                return match.start(), f"duplicate key {last_key!r}; readers would disagree on it. Keep one."
+            open_objects[-1].add(last_key)
+        elif not match[1] and not math.isfinite(float(token)):
+            under = f" under {last_key!r}" if last_key else ""
+            return match.start(), f"{token[:20]}{under} is not a finite number. An undefined value is null."
+    return 0, "holds a duplicate key or a number that is not finite."

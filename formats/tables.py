@@ -1,0 +1,98 @@
+"""A study's frozen table: every number that the bundle claims, and what each was computed from."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal, NamedTuple, cast
+
+from .fields import Node
+
+SCHEMA_VERSION = "counterproof-table-v1"
+
+Direction = Literal["higher", "lower"]
+DIRECTIONS = ("higher", "lower")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval. Whatever is undefined is None, and `reason` says why."""
+
+    estimate: float | None
+    lower: float | None
+    upper: float | None
+    n_units: int
+    n_sources: int
+    undefined_resamples: int = 0
+    degenerate: bool = False
+    """The interval has no width, so it says nothing about uncertainty."""
+    reason: str | None = None
+
+
+class CellKey(NamedTuple):
+    model: str
+    endpoint: str
+    condition: str
+
+    def __str__(self) -> str:
+        return f"model {self.model}, {self.endpoint}" + (f" under {self.condition}" if self.condition else "")
+
+
+@dataclass(frozen=True)
+class Table:
+    study_sha256: str
+    submission_sha256: Mapping[str, str]
+    counts: Mapping[str, Mapping[str, int]]
+    """For each model, its outputs by status, and how many were expected and are missing."""
+    cells: Mapping[CellKey, Estimate]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "study_sha256": self.study_sha256,
+            "panel": [
+                {"model": model, "submission_sha256": digest, "counts": self.counts[model]}
+                for model, digest in self.submission_sha256.items()
+            ],
+            "rows": [{**key._asdict(), **asdict(cell)} for key, cell in self.cells.items()],
+        }
+
+
+def parse_table(value: Any, place: str) -> Table:
+    root = Node(value, place)
+    root["schema_version"].version([SCHEMA_VERSION])
+    root.only("schema_version", "study_sha256", "panel", "rows")
+    digests: dict[str, str] = {}
+    counts: dict[str, Mapping[str, int]] = {}
+    for node in root["panel"].elements():
+        model = node.only("model", "submission_sha256", "counts")["model"].text()
+        if model in digests:
+            node.fail(f"is a duplicate entry for model {model}.")
+        digests[model] = node["submission_sha256"].sha256()
+        counts[model] = {name: count.integer() for name, count in node["counts"].entries()}
+    cells: dict[CellKey, Estimate] = {}
+    for node in root["rows"].elements(empty=True):
+        node.only(*CellKey._fields, *(field.name for field in fields(Estimate)))
+        key = CellKey(node["model"].text(), node["endpoint"].text(), node["condition"].text(blank=True))
+        if key in cells:
+            node.fail(f"is a duplicate row for {key}.")
+        cells[key] = _parse_estimate(node)
+    return Table(root["study_sha256"].sha256(), digests, counts, cells)
+
+
+def parse_direction(node: Node) -> Direction:
+    return cast(Direction, node.choice(DIRECTIONS))
+
+
+def _parse_estimate(node: Node) -> Estimate:
+    def optional(key: str) -> float | None:
+        return None if node[key].value is None else node[key].number()
+
+    return Estimate(
+        estimate=optional("estimate"),
+        lower=optional("lower"),
+        upper=optional("upper"),
+        n_units=node["n_units"].integer(),
+        n_sources=node["n_sources"].integer(),
+        undefined_resamples=node["undefined_resamples"].integer(),
+        degenerate=node["degenerate"].flag(),
+        reason=None if node["reason"].value is None else node["reason"].text(),
+    )

@@ -1,0 +1,82 @@
+"""Bytes to text as people save it, and text to a terminal without its taking control."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from .errors import InputError
+from .files import read_bytes
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_UTF8_SEQUENCE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def read_text(path: Path, *, legacy: bool = False) -> str:
+    return decode(read_bytes(path), str(path), legacy=legacy)
+
+
+def decode(data: bytes, place: str, *, legacy: bool = False) -> str:
+    """Decode UTF-8, UTF-16 or UTF-32. With `legacy`, fall back to Windows-1252, as Excel saves it."""
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise InputError(f"{place}: is a workbook or an archive, not text. Unpack it, or save it as CSV.")
+    encoding = _encoding_of(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        # Any valid multi-byte sequence means damaged UTF-8, which the fallback would garble.
+        if legacy and encoding == "utf-8" and not _UTF8_SEQUENCE.search(data):
+            try:
+                return data.decode("cp1252")
+            except UnicodeDecodeError:
+                pass
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{place}, line {line}: is not valid {encoding.upper().removesuffix('-SIG')} text. Save the file as UTF-8."
+        ) from None
+
+
+def _encoding_of(data: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if data.startswith(mark):
+            return encoding
+    if len(data) >= 2 and (data[0] == 0) != (data[1] == 0):
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8"
+
+
+def encode(text: str) -> bytes:
+    """UTF-8. A lone surrogate becomes its escape, which JSON reads back as the same character."""
+    return text.encode("utf-8", "backslashreplace")
+
+
+def printable(text: str) -> str:
+    """One line with control characters spelled out, so that a name cannot forge or hide output."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some_of(names: Iterable[str], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def with_interval(estimate: float | None, lower: float | None, upper: float | None, *, sign: str = "") -> str:
+    """As a paper prints it: 0.694 [0.678, 0.710]. Values that three decimals would hide get three digits."""
+    if estimate is None:
+        return "undefined"
+    largest = max(abs(value or 0) for value in (estimate, lower, upper))
+    spec = f"{sign}z.2e" if 0 < largest < 0.001 or largest >= 1e9 else f"{sign}z.3f"
+    bounds = "no interval" if lower is None or upper is None else f"{lower:{spec}}, {upper:{spec}}"
+    return f"{estimate:{spec}} [{bounds}]"
