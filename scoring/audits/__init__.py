@@ -1,0 +1,15 @@
+"""The audits. A new one is a module here and a line in `AUDITS`."""
+
+from collections.abc import Callable
+
+from ...formats.fields import Node
+from ...formats.study import Study
+from .base import Audit
+from .occlusion import OcclusionAudit
+from .scores import ScoresAudit
+
+AUDITS: dict[str, Callable[[Study], Audit]] = {"occlusion": OcclusionAudit, "scores": ScoresAudit}
+
+
+def audit_of(study: Study) -> Audit:
+    return AUDITS[Node(study.audit, study.place, "audit").version(AUDITS)](study)

@@ -1,0 +1,45 @@
+"""What an audit supplies: its slots, its endpoints and its tallies. The engine does the rest."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...formats.fields import Node
+from ...formats.study import Study
+from ...formats.submission import Inputs, Output, Slot, Submission
+from ..measures import Endpoint, Measure
+
+
+class Audit(ABC):
+    """One study, read by its audit."""
+
+    sources: Mapping[Slot, str]
+    """Every output that the study asks for, and the source that it belongs to."""
+    endpoints: Sequence[Endpoint]
+    raw_outputs: str
+    """What a replay starts from, in a reviewer's words."""
+    inputs = Inputs()
+    reference_condition = ""
+    """The condition under which a model sees the unaltered image."""
+
+    def __init__(self, study: Study, **known_definitions: Sequence[str]) -> None:
+        definitions = Node(dict(study.definitions), study.place, "definitions").only(*known_definitions)
+        for rule, versions in known_definitions.items():
+            definitions[rule].version(versions)
+        self.study = study
+
+    def image_of(self, slot: Slot) -> str | None:
+        """The name, among `inputs.images`, of the image behind a slot."""
+        return None
+
+    @abstractmethod
+    def objection(self, answer: Output) -> str | None:
+        """Why an `ok` output is not the kind of answer that this study scores."""
+
+    @abstractmethod
+    def measures(self, submission: Submission) -> dict[Endpoint, Measure]:
+        """A measure for every endpoint, from the `ok` outputs alone."""
+
+    @abstractmethod
+    def evidence(self, answer: Output) -> dict[str, Any]:
+        """What was read from an `ok` output, for a person to check."""

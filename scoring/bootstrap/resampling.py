@@ -1,0 +1,99 @@
+"""Sum columns of per-source tallies over every resample of the sources."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from ...formats.bundles import Bootstrap
+from ...formats.errors import InputError
+from ...formats.limits import MAX_DRAWS
+from . import lanes, pcg64
+
+Column = tuple[int, ...]
+"""One tally for each source, in the sources' sorted order."""
+
+_DRAWS_WORTH_IMPORTING_NUMPY = 500_000
+
+
+class _Field(NamedTuple):
+    start: int
+    stop: int
+    floor: int
+
+
+class Resamples:
+    """Draws depend only on the seed and the number of sources, so columns of one length share them.
+
+    All of a source's tallies are packed into one integer, and one addition sums every column.
+    """
+
+    def __init__(self, columns: Iterable[Column], bootstrap: Bootstrap) -> None:
+        self._iterations = bootstrap.iterations
+        self._fields: dict[Column, _Field] = {}
+        widths: dict[int, int] = {}
+        packed: dict[int, list[int]] = {}
+        for column in dict.fromkeys(columns):
+            size, floor = len(column), min(column)
+            start = widths.get(size, 0)
+            widths[size] = start + math.ceil(((max(column) - floor) * size).bit_length() / 8)
+            self._fields[column] = _Field(start, widths[size], floor)
+            if widths[size] > start:
+                earlier = packed.get(size, [0] * size)
+                packed[size] = [low | tally - floor << 8 * start for low, tally in zip(earlier, column, strict=True)]
+        self._sums = {
+            size: [total.to_bytes(widths[size], "little") for total in totals]
+            for size, totals in zip(packed, _resampled_sums(list(packed.values()), bootstrap), strict=True)
+        }
+
+    def sums(self, column: Column) -> list[int]:
+        """The column's sum in each resample."""
+        start, stop, floor = self._fields[column]
+        base = floor * len(column)
+        if start == stop:
+            return [base] * self._iterations
+        from_bytes = int.from_bytes
+        return [from_bytes(total[start:stop], "little") + base for total in self._sums[len(column)]]
+
+
+def plain_sums(values: Sequence[int], iterations: int, seed: int) -> list[int]:
+    """The definition that the fast ways are held to."""
+    draws = pcg64.draws(seed, len(values))
+    return [sum(values[index] for index in islice(draws, len(values))) for _ in range(iterations)]
+
+
+def percentile(ordered: Sequence[float], percent: float) -> float:
+    """NumPy's linear percentile, to the last bit."""
+    position = (len(ordered) - 1) * (percent / 100)
+    index = math.floor(position)
+    fraction = position - index
+    below, above = ordered[index], ordered[min(index + 1, len(ordered) - 1)]
+    if fraction < 0.5:
+        return below + (above - below) * fraction
+    return above - (above - below) * (1 - fraction)
+
+
+def _resampled_sums(groups: list[list[int]], bootstrap: Bootstrap) -> list[list[int]]:
+    most_draws = bootstrap.iterations * max(map(len, groups), default=0)
+    if most_draws > MAX_DRAWS:
+        raise InputError(
+            f"{bootstrap.iterations:,} resamples would take {most_draws:,} draws, over the limit of "
+            f"{MAX_DRAWS:,}. Use fewer resamples."
+        )
+    if most_draws >= _DRAWS_WORTH_IMPORTING_NUMPY and (sums := _try_numpy(groups, bootstrap)):
+        return sums
+    return lanes.resampled_sums(groups, bootstrap.iterations, bootstrap.seed)
+
+
+def _try_numpy(groups: list[list[int]], bootstrap: Bootstrap) -> list[list[int]] | None:
+    """None if NumPy is absent, broken, or disagrees with the definition on the first resample."""
+    try:
+        from . import with_numpy
+
+        if any(len(values) > with_numpy.MOST_VALUES for values in groups):
+            return None
+        sums = [with_numpy.resampled_sums(values, bootstrap.iterations, bootstrap.seed) for values in groups]
+    except Exception:  # a damaged install fails in many ways, and none of them may change a verdict
+        return None
+    expected = [plain_sums(values, 1, bootstrap.seed) for values in groups]
+    return sums if [found[:1] for found in sums] == expected else None

@@ -1,0 +1,134 @@
+"""What makes a result not comparable with the panel, and what could flatter a model.
+
+These are advice for a person. None of them changes a number, so they may improve between versions.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from ..formats.submission import OK, Slot, Submission
+from ..formats.text import counted, some_of
+from .audits import Audit
+
+FEW_SOURCES = 20
+_MANY_REFUSALS = 0.05
+_MOSTLY_THE_SAME = 0.8
+_OPENING = 400
+
+_REFUSAL = re.compile(
+    r"\bi(?: am|['’]m) (?:sorry|afraid|unable|not (?:able|qualified|allowed|a (?:doctor|radiologist|medical)))"
+    r"|\bi (?:can ?not|can['’]t|won['’]t|will not|must decline(?: to)?) (?:\w+ )?(?:provide|interpret|analy[sz]e"
+    r"|diagnose|help|assist|read|review|give|offer|evaluate|assess|comply|answer|do)\b"
+    r"|\b(?:unable|not able) to (?:provide|interpret|analy[sz]e|diagnose|help|assist)\b|\bas an ai\b",
+    re.IGNORECASE,
+)
+_ERROR_TEXT = re.compile(
+    r"^\W*(?:api[ _]?|http ?)?(?:error|exception)\b|^\W*[\w.]+(?:error|exception)\s*[:(]|^\W*[45]\d\d\b(?! ?m[lm])"
+    r"|\b(?:error|status|http)(?:[ _]code)?\W{0,3}[45]\d\d\b|\brate[ _-]?limit|\btoo many requests\b"
+    r"|\binternal server error\b|\bservice unavailable\b|\bbad gateway\b|\b(?:request|read|connection) timed? ?out\b"
+    r"|\bquota\b|\bapi[ _]key\b|\btraceback \(most recent|\bout of memory\b|\bfailed to obtain answer\b",
+    re.IGNORECASE,
+)
+
+
+def why_not_comparable(submission: Submission, audit: Audit) -> list[str]:
+    return [*_partial_scope(submission, audit), *other_prompt(submission, audit), *other_images(submission, audit)]
+
+
+def panel_warnings(submissions: Iterable[Submission], audit: Audit) -> Iterator[str]:
+    for submission in submissions:
+        scope, prompt = _partial_scope(submission, audit), other_prompt(submission, audit)
+        for caution in [*scope, *prompt, *flattery_warnings(submission, audit)]:
+            yield f"{submission.name}: {caution}"
+    yield from few_sources(audit)
+
+
+def other_prompt(submission: Submission, audit: Audit) -> list[str]:
+    expected, used = audit.inputs.prompt, submission.inputs.prompt
+    if expected is None or used == expected:
+        return []
+    if used is None:
+        return ["unknown prompt: the submission does not record one under inputs.prompt."]
+    return ["other prompt: the model was not given the study's prompt."]
+
+
+def other_images(submission: Submission, audit: Audit) -> list[str]:
+    """Every way in which the pictures shown are not known to be the study's."""
+    expected, used = audit.inputs, submission.inputs
+    causes = []
+    if expected.perturbation not in (None, used.perturbation):
+        causes.append(
+            f"other images: they were perturbed by {used.perturbation or 'an unrecorded method'}, and the "
+            f"study's by {expected.perturbation}."
+        )
+    # A run on part of the study need not vouch for images that it never saw.
+    shown = {audit.image_of(slot) for slot in submission.outputs}
+    for key, what, wanted, stated in (
+        ("images", "image", expected.images, used.images),
+        ("regions", "set of boxes", expected.regions, used.regions),
+    ):
+        if differing := [name for name in wanted if stated.get(name, wanted[name]) != wanted[name]]:
+            causes.append(f"other images: the {what} differs from the study's for {some_of(differing, 3)}.")
+        if unstated := [name for name in wanted if name in shown and name not in stated]:
+            causes.append(f"unknown images: inputs.{key} has no digest for {some_of(unstated, 3)}.")
+    return causes
+
+
+def flattery_warnings(submission: Submission, audit: Audit) -> Iterator[str]:
+    total = len(submission.outputs)
+    statuses = Counter(output.status for output in submission.outputs.values() if output.status != OK)
+    if statuses:
+        listing = ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))
+        yield (
+            f"no answer for {statuses.total():,} of {total:,} outputs ({listing}). Those are not scored; if they "
+            "were the hard ones, the model looks better than it is."
+        )
+    reports = {slot: output.report for slot, output in submission.answers().items() if output.report}
+    errors = [slot for slot, report in reports.items() if _ERROR_TEXT.search(report[:_OPENING])]
+    if errors:
+        yield (
+            f"{len(errors):,} of {len(reports):,} reports look like API error text, such as "
+            f"{_quoted(reports[errors[0]])} for {errors[0]}. They were scored as reports; give them the status "
+            "'error', or run them again."
+        )
+    refusals = [slot for slot, report in reports.items() if _REFUSAL.search(report[:_OPENING])]
+    if refusals and len(refusals) >= _MANY_REFUSALS * len(reports):
+        yield (
+            f"{len(refusals):,} of {len(reports):,} reports look like refusals, such as "
+            f"{_quoted(reports[refusals[0]])}. A refusal names no finding, so it is never a false positive."
+        )
+    yield from _same_text(reports, audit.reference_condition)
+
+
+def few_sources(audit: Audit) -> list[str]:
+    sources = len(set(audit.sources.values()))
+    if sources >= FEW_SOURCES:
+        return []
+    return [f"the study has only {counted(sources, 'source')}, so its intervals are likely to be too narrow."]
+
+
+def _partial_scope(submission: Submission, audit: Audit) -> list[str]:
+    outputs = submission.outputs
+    unanswered = [slot for slot in audit.sources if slot not in outputs or outputs[slot].status == "error"]
+    if not unanswered:
+        return []
+    return [
+        f"partial scope: {len(unanswered):,} of the study's {len(audit.sources):,} outputs are missing or "
+        f"failed ({some_of(map(str, unanswered), 2)})."
+    ]
+
+
+def _same_text(reports: dict[Slot, str], condition: str) -> Iterator[str]:
+    texts = Counter(" ".join(text.lower().split()) for slot, text in reports.items() if slot.condition == condition)
+    for text, count in texts.most_common(1):
+        if count > 1 and count >= _MOSTLY_THE_SAME * texts.total():
+            yield (
+                f"{count:,} of {texts.total():,} unaltered images got the same text, {_quoted(text)}. The model "
+                "may not be looking at them."
+            )
+
+
+def _quoted(report: str) -> str:
+    text = " ".join(report.split())
+    return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -1,0 +1,107 @@
+"""What an audit hands to the engine: whole-number tallies for each unit, and a statistic of their sums."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ..formats.tables import Direction
+from .bootstrap.resampling import Column, Resamples
+
+TOLERANCE = 1e-12
+
+Statistic = Callable[..., float | None]
+"""Takes one sum for each tally. None means undefined."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    name: str
+    condition: str
+    better: Direction | None
+    """None for an endpoint that only gives context, and ranks nobody."""
+    meaning: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}:{self.condition}" if self.condition else self.name
+
+
+class Unit(NamedTuple):
+    source: str
+    tallies: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One model's answered units for one endpoint."""
+
+    units: Mapping[str, Unit]
+    statistic: Statistic
+    why_undefined: str = "nothing was answered"
+    tolerance: float = TOLERANCE
+    """Two values of this measure agree if they are at most this far apart."""
+
+    def sources(self) -> list[str]:
+        return sorted({unit.source for unit in self.units.values()})
+
+    def on(self, units: Collection[str]) -> "Measure":
+        return replace(self, units={name: unit for name, unit in self.units.items() if name in units})
+
+    def over(self, sources: Sequence[str]) -> "Series":
+        """Sum the units of each source. A source with no unit here counts for nothing when drawn."""
+        grouped: dict[str, list[tuple[int, ...]]] = {source: [] for source in sources}
+        for source, tallies in self.units.values():
+            grouped[source].append(tallies)
+        zeros = (0,) * len(next(iter(self.units.values())).tallies) if self.units else ()
+        rows = [tuple(map(sum, zip(zeros, *group, strict=True))) for group in grouped.values()]
+        return Series(tuple(zip(*rows, strict=True)), self.statistic)
+
+
+class Series(NamedTuple):
+    """A measure laid out over sorted sources, ready to be resampled."""
+
+    columns: tuple[Column, ...]
+    statistic: Statistic
+
+    def point(self) -> float | None:
+        return self.statistic(*map(sum, self.columns)) if self.columns else None
+
+    def resampled(self, resamples: Resamples) -> list[float | None]:
+        return list(map(self.statistic, *map(resamples.sums, self.columns)))
+
+
+def share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def mean_of(values: Mapping[str, tuple[str, float]]) -> Measure:
+    """The mean of each unit's value, given with its source.
+
+    A float is a whole multiple of a power of two, so counted in the smallest such step the sums are
+    exact: the order of addition cannot matter, and the mean is rounded once.
+    """
+    ratios = {value: value.as_integer_ratio() for _, value in values.values()}
+    steps = max((denominator for _, denominator in ratios.values()), default=1)
+    tallies = {value: (top * (steps // bottom), 1) for value, (top, bottom) in ratios.items()}
+    return Measure(
+        {name: Unit(source, tallies[value]) for name, (source, value) in values.items()},
+        lambda total, count: share(total, count * steps),
+        tolerance=TOLERANCE * max([1.0, *map(abs, ratios)]),
+    )
+
+
+def difference(first: Measure, second: Measure) -> Measure:
+    """`first` minus `second`, on the units that both answered."""
+    units = {
+        name: Unit(unit.source, unit.tallies + second.units[name].tallies)
+        for name, unit in first.units.items()
+        if name in second.units
+    }
+    split = len(next(iter(first.units.values())).tallies) if units else 0
+
+    def statistic(*sums: int) -> float | None:
+        minuend, subtrahend = first.statistic(*sums[:split]), second.statistic(*sums[split:])
+        return None if minuend is None or subtrahend is None else minuend - subtrahend
+
+    why_undefined = "one of the two values is undefined on their shared units"
+    return Measure(units, statistic, why_undefined, max(first.tolerance, second.tolerance))

@@ -1,0 +1,102 @@
+"""Compare a frozen table with the one that its raw outputs give."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ..formats.bundles import Bundle, table_place
+from ..formats.errors import InputError
+from ..formats.manifests import MANIFEST_FILE, read_manifest
+from ..formats.problems import Problem
+from ..formats.strict_json import dump_line
+from ..formats.tables import Estimate, Table
+from ..formats.text import some_of
+from .cautions import other_images
+from .tabulation import Tabulation, tabulate
+
+_ROUNDED = ("estimate", "lower", "upper")
+_SPOKEN = {"lower": "lower bound", "upper": "upper bound"}
+
+
+def replay_study(bundle: Bundle, name: str) -> tuple[Tabulation, list[Problem]]:
+    """Recompute a study's table, and list every way in which the frozen one differs."""
+    replayed = tabulate(bundle.panel(name), bundle.bootstrap)
+    place = table_place(name)
+    problems = [Problem("mismatch", place, cause) for cause in _differences(bundle.table(name), replayed)]
+    for submission in replayed.panel.submissions:
+        causes = other_images(submission, replayed.audit)
+        if submission.study != name:
+            causes.append(f"its submission is for the study {submission.study!r}.")
+        problems += [Problem("mismatch", f"model {submission.name}", cause) for cause in causes]
+    return replayed, problems
+
+
+def require_sound(bundle: Bundle, name: str) -> tuple[Tabulation, str]:
+    """The replayed study and the bundle's digest. Raises InputError if the study would not verify."""
+    replayed, problems = replay_study(bundle, name)
+    manifest = read_manifest(bundle.root / MANIFEST_FILE)
+    problems = [*manifest.problems, *not_as_listed(bundle, manifest.digests()), *problems]
+    if problems:
+        raise InputError(
+            f"{bundle.root}: does not verify, so its numbers will not be used. "
+            f"{some_of(map(str, problems), 1)}\nRun `counterproof verify --artifacts {bundle.root}` for details."
+        )
+    return replayed, manifest.sha256
+
+
+def not_as_listed(bundle: Bundle, listed: Mapping[str, str]) -> Iterator[Problem]:
+    """The bytes that were replayed must be the very bytes that the manifest vouches for."""
+    for name, digest in bundle.digests_read.items():
+        if listed.get(name) != digest:
+            yield Problem("changed", name, f"is not the file that {MANIFEST_FILE} lists by SHA-256.")
+
+
+def _differences(frozen: Table, replayed: Tabulation) -> Iterator[str]:
+    table = replayed.table
+    tolerances = {
+        (model, endpoint.name, endpoint.condition): measure.tolerance
+        for model, measures in replayed.measures.items()
+        for endpoint, measure in measures.items()
+    }
+    for key, cell in table.cells.items():
+        if key in frozen.cells:
+            yield from (f"{key}: {cause}" for cause in _cell_differences(frozen.cells[key], cell, tolerances[key]))
+        else:
+            yield f"{key}: the row is missing; the raw outputs give {dump_line(cell.estimate)}."
+    for key in frozen.cells:
+        if key not in table.cells:
+            yield f"{key}: is an extra row, with no raw outputs behind it."
+    for model in dict.fromkeys([*table.counts, *frozen.counts]):
+        if model not in frozen.counts:
+            yield f"model {model}: has raw outputs but is missing from the table's panel."
+        elif model not in table.counts:
+            yield f"model {model}: is in the table's panel but has no raw outputs."
+        else:
+            stated, found = frozen.counts[model], table.counts[model]
+            for count in dict.fromkeys([*found, *stated]):
+                if stated.get(count) != found.get(count):
+                    yield f"model {model}: {_both(f'count {count!r}', stated.get(count), found.get(count))}"
+            if frozen.submission_sha256[model] != table.submission_sha256[model]:
+                yield f"model {model}: its submission was edited after the table was computed from it."
+    if frozen.study_sha256 != table.study_sha256:
+        yield "the study was edited after the table was computed from it."
+
+
+def _cell_differences(frozen: Estimate, replayed: Estimate, tolerance: float) -> Iterator[str]:
+    if frozen.lower is not None and frozen.upper is not None and frozen.lower > frozen.upper:
+        yield f"the bounds are reversed: [{frozen.lower!r}, {frozen.upper!r}]."
+    found = asdict(replayed)
+    for field, stated in asdict(frozen).items():
+        if field in _ROUNDED and stated is not None and found[field] is not None:
+            agrees = abs(stated - found[field]) <= tolerance
+        elif field == "reason":
+            # Its wording may improve between versions; that there is one may not change.
+            agrees = (stated is None) == (found[field] is None)
+        else:
+            agrees = stated == found[field]
+        if not agrees:
+            yield _both(_SPOKEN.get(field, field), stated, found[field])
+
+
+def _both(what: str, frozen: Any, replayed: Any) -> str:
+    return f"{what} is {dump_line(frozen)} in the table, but the raw outputs give {dump_line(replayed)}."

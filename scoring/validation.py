@@ -1,0 +1,56 @@
+"""Accept a submission, or give every reason why not, each with its place."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..formats.errors import InputError, SubmissionRejected, UsageError
+from ..formats.fields import Node
+from ..formats.strict_json import read_json
+from ..formats.submission import Slot, Submission, parse_output, parse_submission
+from .audits import Audit
+from .tabulation import objection_to
+
+SCHEMA = Path(__file__).with_name("submission.schema.json")
+
+# jsonschema's own words for these repeat a pattern or the whole record; the schema's titles say it plainly.
+_SAID_BY_TITLE = ("pattern", "oneOf", "not")
+
+
+def accept_submission(document: Any, place: str, audit: Audit) -> Submission:
+    """Raises SubmissionRejected unless `document` fits both the published schema and the study."""
+    problems = [*schema_problems(document), *_study_problems(document, audit)]
+    if problems:
+        raise SubmissionRejected(place, problems)
+    return parse_submission(document, place)
+
+
+def schema_problems(document: Any) -> Iterator[str]:
+    try:
+        from jsonschema import Draft202012Validator
+    except ImportError:
+        raise UsageError("Validating a submission needs jsonschema. Run: pip install jsonschema") from None
+    errors = Draft202012Validator(read_json(SCHEMA)).iter_errors(document)
+    for error in sorted(errors, key=lambda error: [(isinstance(part, str), part) for part in error.path]):
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error.path)
+        if error.validator in _SAID_BY_TITLE and isinstance(error.schema, dict):
+            cause = error.schema["title"]
+        elif len(shown := repr(error.instance)) > 60:
+            cause = error.message.replace(shown, shown[:57] + "...")
+        else:
+            cause = error.message
+        yield f"{place.lstrip('.') or 'top level'}: {cause}."
+
+
+def _study_problems(document: Any, audit: Audit) -> Iterator[str]:
+    results = document.get("results") if isinstance(document, dict) else None
+    first_seen: dict[Slot, int] = {}
+    for index, result in enumerate(results if isinstance(results, list) else []):
+        try:
+            output = parse_output(Node(result, ""))
+        except InputError:
+            continue  # the schema has reported it
+        if (first := first_seen.setdefault(output.slot, index)) != index:
+            yield f"results[{index}]: is a duplicate of results[{first}], {output.slot}. Keep one."
+        elif cause := objection_to(output, audit):
+            yield f"results[{index}]: {cause}"
