@@ -1,0 +1,60 @@
+"""Why a file differs from its manifest, where that can be told."""
+
+import codecs
+import hashlib
+import os
+from collections.abc import Callable
+from typing import BinaryIO
+
+from ..formats.files import LFS_ADVICE, is_lfs_pointer
+from ..formats.manifests import Entry
+
+_CHUNK_BYTES = 1024 * 1024
+_GIT_LOOKS_AT_BYTES = 8000  # Git converts a file unless it finds a NUL this early
+
+
+def explain_change(path: str, entry: Entry, found: str, manifest: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            cause = _known_cause(file, entry)
+    except OSError:
+        cause = None
+    return cause or f"has changed: {manifest} lists {entry.digest}, but the file gives {found}."
+
+
+def _known_cause(file: BinaryIO, entry: Entry) -> str | None:
+    start = file.read(_GIT_LOOKS_AT_BYTES)
+    if not start:
+        return "is empty: it was truncated to 0 bytes. Download or copy it again."
+    if is_lfs_pointer(start):
+        return LFS_ADVICE
+    if b"\0" in start:
+        return None
+    if any(_matches(file, 0, convert, entry) for convert in (_to_lf, _to_crlf)):
+        return (
+            "differs from the manifest only in line endings (CRLF and LF). Git probably converted it. "
+            "Clone again with core.autocrlf=false."
+        )
+    if start.startswith(codecs.BOM_UTF8) and _matches(file, len(codecs.BOM_UTF8), bytes, entry):
+        return "differs from the manifest only by a byte order mark. An editor probably saved it; restore it."
+    return None
+
+
+def _matches(file: BinaryIO, offset: int, convert: Callable[[bytes], bytes], entry: Entry) -> bool:
+    digest = hashlib.new(entry.algorithm, usedforsecurity=False)
+    file.seek(offset)
+    while chunk := file.read(_CHUNK_BYTES):
+        if len(chunk) == _CHUNK_BYTES and chunk.endswith(b"\r"):
+            # Leave the CR for the next chunk, where its LF is.
+            file.seek(-1, os.SEEK_CUR)
+            chunk = chunk[:-1]
+        digest.update(convert(chunk))
+    return digest.hexdigest() == entry.digest
+
+
+def _to_lf(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n")
+
+
+def _to_crlf(data: bytes) -> bytes:
+    return _to_lf(data).replace(b"\n", b"\r\n")

@@ -1,0 +1,161 @@
+"""Compare files with their manifests: every missing, changed and unlisted file in one run."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from ..formats import bagit
+from ..formats.bundles import is_bundle
+from ..formats.errors import InputError, UsageError, describe_os_error
+from ..formats.manifests import MANIFEST_FILE, WEAK_ALGORITHMS, Entry, Manifest, read_manifest
+from ..formats.paths import canonical
+from ..formats.problems import Problem
+from ..formats.text import counted, some_of
+from .causes import explain_change
+from .hashing import hash_files
+from .results import Check, Progress, judged, unreadable
+from .trees import Tree
+
+NAME = "checksums"
+_USUAL_MANIFESTS = (MANIFEST_FILE, "SHA256SUMS")
+
+
+def check_checksums(
+    target: Path, *, root: Path | None = None, strict: bool = False, progress: Progress | None = None
+) -> Check:
+    """`target` is a manifest, a folder that holds one, or a BagIt bag."""
+    try:
+        bag = _bag_at(target)
+        if bag and root is None:
+            return _check_bag(bag, progress)
+        if bag and target.is_dir():
+            raise UsageError(f"{target}: is a BagIt bag, which is its own root. Leave out --root.")
+        path = _manifest_in(target) if target.is_dir() else target
+        root = root or path.parent
+        if not root.is_dir():
+            raise InputError(f"{root}: is not a folder. Give --root the folder that the names start from.")
+        closed = strict or (path.name == MANIFEST_FILE and is_bundle(root))
+        return check_manifest(read_manifest(path), path, root, closed=closed, progress=progress)
+    except InputError as error:
+        return unreadable(NAME, error)
+    except OSError as error:
+        return unreadable(NAME, InputError(f"{target}: cannot be read ({describe_os_error(error)})."))
+
+
+def check_manifest(manifest: Manifest, path: Path, root: Path, *, closed: bool, progress: Progress | None) -> Check:
+    """With `closed`, a file that the manifest does not list is a failure."""
+    tree = Tree(root)
+    own_name = _name_under(root, path)
+    unlisted = [name for name in tree.unlisted(set(manifest.entries)) if name != own_name]
+    problems = list(compare_files(manifest, tree, unlisted, progress))
+    if own_name in manifest.entries:
+        cause = f"lists itself on line {manifest.entries[own_name].line}, which can never match. Remove that line."
+        problems.append(Problem("malformed", manifest.place, cause))
+    return _verdict([manifest], tree, problems, unlisted, closed=closed)
+
+
+def _name_under(root: Path, path: Path) -> str:
+    located = Path(os.path.realpath(path.parent), path.name)
+    real_root = os.path.realpath(root)
+    return canonical(located.relative_to(real_root).as_posix()) if located.is_relative_to(real_root) else ""
+
+
+def _bag_at(target: Path) -> Path | None:
+    if target.is_dir():
+        return target if bagit.looks_like_bag(target) else None
+    in_bag = bagit.is_tag_file(target.name) and (target.parent / bagit.DECLARATION_FILE).exists()
+    return target.parent if in_bag and target.exists() else None
+
+
+def _manifest_in(folder: Path) -> Path:
+    for name in _USUAL_MANIFESTS:
+        if (folder / name).exists():
+            return folder / name
+    raise InputError(f"{folder}: has no {MANIFEST_FILE} and is not a BagIt bag. Name the manifest itself.")
+
+
+def _check_bag(folder: Path, progress: Progress | None) -> Check:
+    bag, tree = bagit.read_bag(folder), Tree(folder)
+    manifests = [*bag.payload_manifests, *bag.tag_manifests]
+    listed = {name for manifest in manifests for name in manifest.entries}
+    payload = {name for name in listed if name.startswith(bagit.PAYLOAD)}
+    unlisted = [name for name in tree.unlisted(listed) if not bagit.is_tag_file(name)]
+    problems = list(bag.problems)
+    for manifest in manifests:
+        problems += compare_files(manifest, tree, unlisted, progress)
+    if not bag.is_draft:
+        problems += [
+            Problem("unlisted", name, f"is not listed in {manifest.place}; each manifest must list all the payload.")
+            for manifest in bag.payload_manifests
+            for name in sorted(payload - manifest.entries.keys())
+        ]
+    if bag.oxum is not None and not problems:
+        size = f"{sum(os.path.getsize(str(tree.locate(name))) for name in payload)}.{len(payload)}"
+        if size != bag.oxum:
+            cause = f"gives Payload-Oxum {bag.oxum}, but the payload's bytes and files are {size}."
+            problems.append(Problem("mismatch", bagit.INFO_FILE, cause))
+    return _verdict(manifests, tree, problems, unlisted, closed=True)
+
+
+def compare_files(
+    manifest: Manifest, tree: Tree, unlisted: Sequence[str] = (), progress: Progress | None = None
+) -> Iterator[Problem]:
+    yield from manifest.problems
+    near_misses = {name.strip().casefold(): name for name in unlisted}
+    present: list[tuple[str, Entry, str]] = []
+    for name, entry in manifest.entries.items():
+        path = tree.locate(name)
+        if isinstance(path, str):
+            present.append((name, entry, path))
+        else:
+            yield path or Problem("missing", name, _why_missing(name, near_misses.get(name.strip().casefold())))
+    digests = hash_files([(path, entry.algorithm) for _, entry, path in present], progress)
+    for (name, entry, path), found in zip(present, digests, strict=True):
+        if isinstance(found, OSError):
+            yield Problem("unreadable", name, f"cannot be read ({describe_os_error(found)}).")
+        elif found != entry.digest:
+            yield Problem("changed", name, explain_change(path, entry, found, manifest.place))
+
+
+def _why_missing(name: str, near_miss: str | None) -> str:
+    if near_miss:
+        return f"is missing, but {near_miss!r} is there: the names differ only in letter case or outer spaces."
+    if name.endswith(("...", "…")):
+        return "is missing. PowerShell's table probably cut the name short; make the list with Export-Csv."
+    return "is missing."
+
+
+def _verdict(
+    manifests: Sequence[Manifest], tree: Tree, problems: list[Problem], unlisted: Sequence[str], *, closed: bool
+) -> Check:
+    strays = [*tree.problems, *(Problem("unlisted", name, "is unlisted: no manifest names it.") for name in unlisted)]
+    # A folder that cannot be listed matters only where every file must be accounted for.
+    failing = [problem for problem in strays if closed or problem.kind == "malformed"]
+    problems = list(dict.fromkeys([*problems, *failing]))
+    notes = [
+        *_weak_digests(manifests),
+        *(str(problem) for problem in strays if not closed and problem.kind != "malformed"),
+    ]
+    listed = {name for manifest in manifests for name in manifest.entries}
+    if clutter := sorted(set(tree.clutter) - listed):
+        notes.append(f"Ignored: {some_of(clutter)}.")
+    kinds = Counter(problem.kind for problem in problems)
+    if listed and kinds["missing"] >= len(listed) and not closed:
+        notes.insert(0, f"No listed file is under {tree.root}. If the names start elsewhere, say where with --root.")
+    files, places = counted(len(listed), "file"), ", ".join(manifest.place for manifest in manifests)
+    others = f"; {counted(len(unlisted), 'unlisted file')} not checked" if unlisted else ", and there is no other"
+    return judged(
+        NAME,
+        problems,
+        passed=f"{files} {'matches' if len(listed) == 1 else 'match'} {places}{others}.",
+        failed=f"{files} listed: {', '.join(f'{count:,} {kind}' for kind, count in kinds.items())}.",
+        notes=notes,
+    )
+
+
+def _weak_digests(manifests: Iterable[Manifest]) -> Iterator[str]:
+    used = {entry.algorithm for manifest in manifests for entry in manifest.entries.values()}
+    for algorithm, name in WEAK_ALGORITHMS.items():
+        if algorithm in used:
+            yield f"{name} is weak: it shows accidental damage, but not deliberate forgery."

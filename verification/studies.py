@@ -1,0 +1,81 @@
+"""The checks of a bundle's studies: the replay of each table, and the images that were withheld."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..formats.bundles import STUDIES_FOLDER, Bundle
+from ..formats.errors import InputError
+from ..formats.manifests import Entry, Manifest
+from ..formats.problems import Problem
+from ..formats.text import counted
+from ..scoring.audits import Audit
+from ..scoring.cautions import panel_warnings
+from ..scoring.replay import not_as_listed, replay_study
+from .checksums import compare_files
+from .results import Check, judged, unreadable
+from .trees import Tree
+
+_FEW_RESAMPLES = 1000
+
+
+def check_study(bundle: Bundle, name: str, images: Path | None) -> Iterator[Check]:
+    try:
+        replayed, problems = replay_study(bundle, name)
+    except InputError as error:
+        yield unreadable(f"replay:{name}", error)
+        return
+    audit, cells, bootstrap = replayed.audit, replayed.table.cells.values(), bundle.bootstrap
+    outputs = sum(len(submission.outputs) for submission in replayed.panel.submissions)
+    notes = list(panel_warnings(replayed.panel.submissions, audit))
+    if bootstrap.iterations < _FEW_RESAMPLES:
+        notes.append(f"The intervals rest on only {counted(bootstrap.iterations, 'resample')}.")
+    yield judged(
+        f"replay:{name}",
+        problems,
+        passed=(
+            f"Every count, {counted(sum(cell.estimate is not None for cell in cells), 'estimate')} and "
+            f"{counted(sum(cell.lower is not None for cell in cells), 'bootstrap interval')} follow from "
+            f"{audit.raw_outputs}: {counted(len(replayed.measures), 'model')}, {counted(outputs, 'output')}, "
+            f"{counted(len(set(audit.sources.values())), 'source')}, "
+            f"{counted(bootstrap.iterations, 'resample')}, seed {bootstrap.seed}."
+        ),
+        failed="The table does not follow from the raw outputs.",
+        notes=notes,
+    )
+    if audit.inputs.images:
+        yield _check_images(audit, images)
+
+
+def check_layout(bundle: Bundle, manifest: Manifest) -> Check:
+    """A result that no replay reads would pass unchecked, so `studies/` may hold nothing else."""
+    unread = sorted(manifest.entries.keys() - bundle.file_names())
+    unreplayed = "is not part of any study in bundle.json, so nothing replays it."
+    problems = [Problem("unlisted", name, unreplayed) for name in unread if name.startswith(STUDIES_FOLDER)]
+    problems += not_as_listed(bundle, manifest.digests())
+    problems += [
+        Problem("malformed", name, f"is listed by {entry.algorithm}, but a bundle lists its files by SHA-256.")
+        for name, entry in manifest.entries.items()
+        if entry.algorithm != "sha256"
+    ]
+    extras = [name for name in unread if not name.startswith(STUDIES_FOLDER) and name != ".gitattributes"]
+    return judged(
+        "layout",
+        problems,
+        passed=f"The bundle holds {counted(len(bundle.study_names), 'study', 'studies')}, and no result outside one.",
+        failed="The files that were replayed are not exactly those that the manifest lists.",
+        notes=[f"{name}: only its checksum is checked, not what it says." for name in extras],
+    )
+
+
+def _check_images(audit: Audit, folder: Path | None) -> Check:
+    name, digests = f"images:{audit.study.name}", audit.inputs.images
+    images = counted(len(digests), "image")
+    if folder is None:
+        return Check(name, "not_checked", f"{images} withheld and named by digest. Check your copy with --images DIR.")
+    entries = {image: Entry("sha256", digest, 0) for image, digest in digests.items()}
+    return judged(
+        name,
+        compare_files(Manifest("the study", entries, ()), Tree(folder)),
+        passed=f"The study's {images} are those in {folder}.",
+        failed=f"The study's {images} are not all in {folder}.",
+    )

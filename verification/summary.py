@@ -1,0 +1,66 @@
+"""A verification in a reviewer's words: what was checked, what was not, and what a pass does not prove."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+from ..formats.text import printable
+from . import identity
+from .results import Check, Status, Verification
+
+Tone = Status | Literal["plain"]
+Line = tuple[Tone, str]
+
+_WIDTH = 100
+_HEADINGS: dict[Status, str] = {"passed": "PASSED", "failed": "FAILED", "not_checked": "NOT CHECKED"}
+
+BEYOND_REPLAY = (
+    "that the outputs came from the named models, or that no run or model was left out;",
+    "that the ground truth, the labeller or the study's design is right;",
+    "that any model is safe or fit for clinical use.",
+)
+BEYOND_CHECKSUMS = (
+    "that the manifest is the published one: whoever can change a file can change its line too;",
+    "that any table follows from the data. The `verify` command replays a bundle.",
+)
+BEYOND_IDENTITY = ("that the tables follow from the raw outputs. The `verify` command replays them.",)
+
+
+def summarise(result: Verification, not_proven: tuple[str, ...]) -> Iterator[Line]:
+    yield "plain", f"Checking {printable(result.subject)}"
+    for check in result.checks:
+        yield "plain", ""
+        yield from _describe(check)
+    yield "plain", ""
+    statuses = {check.name: check.status for check in result.checks}
+    unknown = statuses.get(identity.NAME) == "not_checked" and identity.DIGEST_NAME not in statuses
+    if result.ok:
+        yield "plain", "A pass does not prove:"
+        for claim in not_proven:
+            yield "plain", f"  - {claim}"
+        yield "plain", ""
+    if result.ok and unknown:
+        yield (
+            "not_checked",
+            "IDENTITY NOT CHECKED: these files agree with each other, but may not be the published ones.",
+        )
+        yield "not_checked", "Take the digest from the paper and run again with --expect-sha256 DIGEST."
+    counts = Counter(check.status for check in result.checks)
+    tally = f"{counts['passed']} passed, {counts['failed']} failed, {counts['not_checked']} not checked"
+    if result.ok:
+        yield "passed", f"Result: PASSED ({tally})."
+    else:
+        why = "" if counts["failed"] else "; --strict needs every check to run"
+        yield "failed", f"Result: FAILED ({tally}{why})."
+
+
+def _describe(check: Check) -> Iterator[Line]:
+    yield check.status, f"{_HEADINGS[check.status]:<11}  {printable(check.name)}"
+    for line in textwrap.wrap(printable(check.summary), _WIDTH, break_long_words=False, break_on_hyphens=False):
+        yield "plain", f"  {line}"
+    # One line each, however long, so that they can be searched and counted.
+    for problem in check.problems:
+        yield "plain", f"  - {printable(str(problem))}"
+    for note in check.notes:
+        yield "plain", f"  Note: {printable(note)}"
