@@ -1,0 +1,118 @@
+"""A bundle's tables as CSV, JSON, Markdown or LaTeX. Names stay text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..formats.bundles import Bundle
+from ..formats.strict_json import dump_json
+from ..formats.text import encode, printable, with_interval
+from ..scoring.replay import require_sound
+
+
+class Row(NamedTuple):
+    study: str
+    audit: str
+    model: str
+    condition: str
+    endpoint: str
+    estimate: float | None
+    lower: float | None
+    upper: float | None
+    n_units: int
+    n_sources: int
+
+
+_PRINTED_TITLES: tuple[str, ...] = ("Model", "Endpoint", "Condition", "Estimate [95% CI]", "Units", "Sources")
+# An underscore inside a word is not emphasis, so `micro_f1` stays readable.
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_HTML_SPECIAL = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_LATEX_SPECIAL = str.maketrans(
+    {
+        **{letter: "\\" + letter for letter in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+
+
+def export(root: Path, format_name: str) -> bytes:
+    """Raises InputError for a bundle that does not verify: an edited table must not reach a paper."""
+    return FORMATS[format_name](list(_rows(Bundle(root))))
+
+
+def _rows(bundle: Bundle) -> Iterator[Row]:
+    for name in bundle.study_names:
+        replayed, _ = require_sound(bundle, name)
+        for key, cell in replayed.table.cells.items():
+            about = (name, replayed.audit.study.audit, key.model, key.condition, key.endpoint)
+            yield Row(*about, cell.estimate, cell.lower, cell.upper, cell.n_units, cell.n_sources)
+
+
+def _csv(rows: Sequence[Row]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(Row._fields)
+    writer.writerows([_not_a_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    return encode(text.getvalue())
+
+
+def _not_a_formula(text: str) -> str:
+    return ("'" if text.lstrip().startswith(("=", "+", "-", "@")) else "") + printable(text)
+
+
+def _json(rows: Sequence[Row]) -> bytes:
+    return dump_json([row._asdict() for row in rows])
+
+
+def _markdown(rows: Sequence[Row]) -> bytes:
+    def escape(text: str) -> str:
+        return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", printable(text)).translate(_HTML_SPECIAL)
+
+    blocks = []
+    for study, (titles, *body) in _printed_tables(rows, escape):
+        rule = ["---"] * (len(titles) - 3) + ["---:"] * 3
+        blocks.append(f"## {escape(study)}\n\n" + "".join(f"| {' | '.join(r)} |\n" for r in [titles, rule, *body]))
+    return encode("\n".join(blocks))
+
+
+def _latex(rows: Sequence[Row]) -> bytes:
+    def escape(text: str) -> str:
+        escaped = printable(text).translate(_LATEX_SPECIAL)
+        # After a row's \\, LaTeX would take [ or * as an argument.
+        return "{}" + escaped if escaped.lstrip().startswith(("[", "*")) else escaped
+
+    blocks = []
+    for study, table in _printed_tables(rows, escape):
+        titles, *body = (" & ".join(cells).replace("95% CI", r"95\% CI") + r" \\" for cells in table)
+        begin = rf"\begin{{tabular}}{{{'l' * (len(table[0]) - 3)}rrr}}"
+        lines = [f"% {study}", begin, r"\hline", titles, r"\hline", *body, r"\hline", r"\end{tabular}"]
+        blocks.append("\n".join(lines) + "\n")
+    return encode("\n".join(blocks))
+
+
+def _printed_tables(rows: Sequence[Row], escape: Callable[[str], str]) -> Iterator[tuple[str, list[list[str]]]]:
+    """For each study, its titles and rounded rows, with no Condition column where it would be empty."""
+    for study in dict.fromkeys(row.study for row in rows):
+        table = [list(_PRINTED_TITLES)] + [
+            [
+                *map(escape, (row.model, row.endpoint, row.condition)),
+                with_interval(row.estimate, row.lower, row.upper),
+                str(row.n_units),
+                str(row.n_sources),
+            ]
+            for row in rows
+            if row.study == study
+        ]
+        has_conditions = any(cells[2] for cells in table[1:])
+        yield study, table if has_conditions else [cells[:2] + cells[3:] for cells in table]
+
+
+FORMATS: dict[str, Callable[[Sequence[Row]], bytes]] = {"csv": _csv, "json": _json, "md": _markdown, "tex": _latex}
