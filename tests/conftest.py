@@ -1,0 +1,32 @@
+import pytest
+from hypothesis import settings
+from support import blind_reader, control_submission, score_rows, write_dataset, write_scores
+
+from counterproof.generation.studies import init_occlusion
+from counterproof.publishing import freeze
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    return write_dataset(tmp_path / "dataset")
+
+
+@pytest.fixture
+def study(tmp_path, dataset):
+    init_occlusion(dataset / "BBox_List_2017.csv", dataset / "images", tmp_path / "study", name="synthetic")
+    return tmp_path / "study"
+
+
+@pytest.fixture
+def occlusion_bundle(tmp_path, study):
+    blind = control_submission(tmp_path / "blind.json", study, "blind-control", blind_reader)
+    return freeze(study, [blind], output=tmp_path / "occlusion-bundle", iterations=500).path
+
+
+@pytest.fixture
+def scores_bundle(tmp_path):
+    table = write_scores(tmp_path / "scores.csv", score_rows({"model-a": 0.3, "model-b": 0.0}))
+    return freeze(scores=table, output=tmp_path / "scores-bundle", lower_is_better=["error"], iterations=500).path

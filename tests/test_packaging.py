@@ -1,0 +1,126 @@
+"""The kit as it is installed, and the rules that hold its tree together."""
+
+import ast
+import os
+import re
+import shlex
+import shutil
+import site
+import sys
+import tomllib
+import venv
+
+import pytest
+from support import ROOT, contents, counterproof, load, run
+
+from counterproof.formats.releases import read_releases
+from counterproof.publishing.pins import current_pins
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+LAYERS = {"cli": 4, "publishing": 3, "generation": 2, "verification": 2, "scoring": 1, "formats": 0}
+SOURCES = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
+
+
+def test_the_package_list_is_complete():
+    found = {".".join(("counterproof", *path.parent.relative_to(ROOT).parts)) for path in SOURCES}
+    assert set(PROJECT["tool"]["setuptools"]["packages"]) == {"counterproof", *found}
+    assert [path.name for path in ROOT.glob("*.py")] == ["reviewer_verify.py"]
+
+
+def test_requirements_are_the_plain_install_plus_torch_and_transformers():
+    lines = {line for line in (ROOT / "requirements.txt").read_text().splitlines() if not line.startswith("#")}
+    plain = set(PROJECT["project"]["dependencies"])
+    assert plain <= lines
+    assert {re.split("[=>]", line)[0] for line in lines - plain} == {"torch", "transformers"}
+
+
+def test_imports_run_one_way():
+    crossings = set()
+    for path in SOURCES:
+        parts = path.relative_to(ROOT).parts
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
+                targets = [node.module.split(".")[0]] if node.module else [alias.name for alias in node.names]
+                crossings |= {(parts[0], target) for target in targets}
+    assert ("scoring", "formats") in crossings
+    assert [(source, target) for source, target in crossings if LAYERS[source] <= LAYERS[target]] == []
+
+
+def test_heavy_libraries_wait_until_they_are_needed(tmp_path):
+    program = (
+        "import sys, counterproof.cli, counterproof.generation, counterproof.publishing, counterproof.scoring; "
+        "print({'torch', 'transformers', 'jsonschema'} & set(sys.modules))"
+    )
+    assert run(sys.executable, "-c", program, cwd=tmp_path).stdout == "set()\n"
+
+
+def test_the_pins_are_current_and_the_shipped_bundle_is_small():
+    assert read_releases(ROOT / "release_manifest.json") == current_pins(), "run `make pins`"
+    assert sum(map(len, contents(ROOT / "artifacts").values())) < 5_000_000
+    prompt = load(ROOT / "artifacts/studies/nih-occlusion/study.json")["design"]["prompt"]
+    assert (ROOT / "prompts" / f"{prompt['name']}.txt").read_text().strip() == prompt["text"]
+
+
+def test_the_readmes_score_example_ranks_the_second_model_against_the_first(tmp_path):
+    readme = (ROOT / "README.md").read_text()
+    command = shlex.split(re.search(r"^counterproof (score --submission examples/.*)$", readme, re.MULTILINE)[1])
+    done = counterproof(*command, "--output", tmp_path / "score.json", cwd=ROOT)
+    result = load(tmp_path / "score.json")
+    assert result["comparable"]
+    assert {row["model"] for row in result["ranking"]["micro_f1:baseline"]} == {
+        "HuggingFaceTB/SmolVLM-256M-Instruct",
+        "HuggingFaceTB/SmolVLM-500M-Instruct",
+    }
+    quoted = [line for line in readme.splitlines() if re.match(r"\d \(\d-\d\) ", line)]
+    assert quoted and all(line in done.stdout for line in quoted)
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a Git repository of its own, so that nothing is built in the checkout."""
+    listing = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    if listing.returncode:
+        pytest.skip("this is not a Git checkout")
+    folder = tmp_path_factory.mktemp("repository")
+    for name in listing.stdout.split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    for command in ("init", "add -A", "-c user.name=test -c user.email=test@example.org commit -m test"):
+        assert run("git", *command.split(), cwd=folder).returncode == 0
+    return folder
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_an_install_works_outside_the_checkout_beside_a_users_own_scoring_py(repository, tmp_path, way):
+    source = f"git+{repository.as_uri()}"
+    if way == "wheel":
+        # By way of the source distribution, so that it is shown to be whole too.
+        assert run(sys.executable, "-m", "build", "-n", "-o", tmp_path, repository, cwd=tmp_path).returncode == 0
+        (source,) = tmp_path.glob("*.whl")
+    venv.create(tmp_path / "env")
+    python = tmp_path / "env" / "bin" / "python"
+    (packages,) = (tmp_path / "env").glob("lib/*/site-packages")
+    # The dependencies are borrowed from this environment; its editable copy of the kit is not.
+    (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
+    installed = run(python, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--ignore-installed", source)
+    assert installed.returncode == 0, installed.stderr
+    assert {path.name for path in packages.iterdir() if path.suffix not in (".pth", ".dist-info")} == {"counterproof"}
+
+    project = tmp_path / "project"
+    project.mkdir()
+    for name in LAYERS:
+        (project / f"{name}.py").write_text("raise RuntimeError('the user\\'s own module')")
+    elsewhere = {"cwd": project, "env": {**os.environ, "PYTHONPATH": str(project)}}
+    verified = run(python.with_name("counterproof"), "verify", **elsewhere)
+    assert verified.returncode == 0 and str(packages) in verified.stdout
+    assert run(python, "-I", "-S", packages / "counterproof" / "reviewer_verify.py", **elsewhere).returncode == 0
+    assert run(python, "-m", "counterproof.reviewer_verify", **elsewhere).returncode == 0
+    assert run(python.with_name("counterproof"), "score", "--example", **elsewhere).returncode == 0
+    assert len(load(project / "score.json")["ranking"]["micro_f1:baseline"]) == 2
+
+
+def test_a_clone_that_converts_line_endings_still_verifies(repository, tmp_path):
+    assert run("git", "clone", "--config", "core.autocrlf=true", repository, tmp_path).returncode == 0
+    assert b"\r\n" in (tmp_path / "README.md").read_bytes()
+    assert run(sys.executable, "-I", "-S", tmp_path / "reviewer_verify.py").returncode == 0

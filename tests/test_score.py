@@ -1,0 +1,277 @@
+import json
+import math
+import os
+
+import numpy as np
+import pytest
+from support import (
+    blind_reader,
+    contents,
+    control_submission,
+    counterproof,
+    edit_json,
+    grounded_reader,
+    load,
+    rewrite_checksums,
+    score_rows,
+    scores_submission,
+)
+
+from counterproof.formats import InputError, SubmissionRejected, UsageError
+from counterproof.formats.bundles import Bootstrap, Bundle, bundle_files
+from counterproof.formats.files import write_folder
+from counterproof.formats.submission import parse_submission
+from counterproof.scoring import clustered_interval, score
+from counterproof.scoring.validation import schema_problems
+from counterproof.verification import verify
+
+PANEL = score_rows({"model-a": 0.3, "model-b": 0.0})
+NEWCOMER = score_rows({"newcomer": 0.15})
+
+
+@pytest.fixture
+def newcomer(tmp_path):
+    return scores_submission(tmp_path / "newcomer.json", NEWCOMER)
+
+
+@pytest.fixture
+def grounded(tmp_path, study):
+    return control_submission(tmp_path / "grounded.json", study, "grounded-control", grounded_reader)
+
+
+def bounds(interval):
+    return interval["lower"], interval["upper"]
+
+
+def test_rows_come_best_first_in_each_metrics_direction(scores_bundle, newcomer):
+    ranking = score(newcomer, artifacts=scores_bundle)["ranking"]
+    assert [(row["model"], row["rank"], bounds(row["rank_interval"])) for row in ranking["accuracy"]] == [
+        ("model-a", 1, (1, 1)),
+        ("newcomer", 2, (2, 2)),
+        ("model-b", 3, (3, 3)),
+    ]
+    errors = [row["estimate"] for row in ranking["error"]]
+    assert errors == sorted(errors)
+
+
+def test_a_difference_is_paired_on_the_units_that_both_answered(scores_bundle, tmp_path):
+    some = NEWCOMER[7:]
+    result = score(scores_submission(tmp_path / "some.json", some), artifacts=scores_bundle)
+    gaps = [mine[3] - theirs[3] for mine, theirs in zip(some, PANEL[7:60], strict=True)]
+    difference = result["ranking"]["accuracy"][0]["difference"]
+    assert difference["estimate"] == pytest.approx(np.mean(gaps), abs=1e-12)
+    expected = clustered_interval(gaps, [row[2] for row in some], iterations=500)
+    assert bounds(difference["ci95"]) == pytest.approx(expected, abs=1e-12)
+    assert (result["comparable"], result["coverage"]["missing"]) == (False, 7)
+    assert result["not_comparable_because"][0].startswith("partial scope")
+    assert any(warning.startswith("unequal coverage") for warning in result["warnings"])
+
+
+def test_a_panel_model_scored_again_ties_with_itself(scores_bundle):
+    rows = score(scores_bundle / "studies/scores/panel/01-model-a.json", artifacts=scores_bundle)["ranking"]["accuracy"]
+    assert [(row["model"], row["rank"], bounds(row["rank_interval"])) for row in rows[:2]] == [
+        ("model-a", 1, (1, 2)),
+        ("model-a (submission)", 1, (1, 2)),
+    ]
+    assert bounds(rows[0]["difference"]["ci95"]) == (0, 0)
+
+
+def test_the_audit_tells_a_grounded_control_from_a_blind_one(occlusion_bundle, grounded):
+    result = score(grounded, artifacts=occlusion_bundle)
+    estimates = {key: {row["model"]: row["estimate"] for row in rows} for key, rows in result["ranking"].items()}
+    # The blind control finds all 6 effusions, misses 3 masses and invents 6 pneumonias, among 42 judgements.
+    assert estimates == {
+        "micro_f1:baseline": {"grounded-control": 1, "blind-control": 12 / 21},
+        "false_positive_rate:baseline": {"grounded-control": 0, "blind-control": 6 / 33},
+        "delta_fn:all_noise_mean": {"grounded-control": 1, "blind-control": 0},
+        "target_recall:baseline": {"grounded-control": 1, "blind-control": 6 / 9},
+        "target_recall_drop:oco_p100": {"grounded-control": 1, "blind-control": 0},
+        "retention:oco_p100": {"grounded-control": 0, "blind-control": 1},
+    }
+    assert {rows[0]["model"] for rows in result["ranking"].values()} == {"grounded-control"}
+    assert result["comparable"]
+    evidence = result["items"][0]
+    assert evidence["labels"] == {"Pleural Effusion": "positive"}
+    assert evidence["mentions"][0]["text"] == "Effusion"
+
+
+def test_a_model_with_no_detections_has_no_retention_and_no_rank(occlusion_bundle, study, tmp_path):
+    silent = control_submission(tmp_path / "silent.json", study, "a-silent-control", lambda view: "Clear lungs.")
+    last = score(silent, artifacts=occlusion_bundle)["ranking"]["retention:oco_p100"][-1]
+    assert (last["model"], last["estimate"], last["rank"]) == ("a-silent-control", None, None)
+    assert "no boxed finding" in last["reason"]
+
+
+def test_a_cut_off_reply_is_counted_and_never_scored(occlusion_bundle, grounded):
+    def cut_off(submission):
+        result = next(r for r in submission["results"] if r["condition"] == "oco_p100")
+        result.update(status="cut_off", raw="Pleural effusion and")
+        del result["report"]
+
+    edit_json(grounded, cut_off)
+    result = score(grounded, artifacts=occlusion_bundle)
+    retention = result["endpoints"]["retention:oco_p100"]
+    assert (retention["estimate"], retention["n_units"], result["coverage"]["cut_off"]) == (0, 8, 1)
+    assert "1 cut_off" in result["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda inputs: inputs.update(prompt="0" * 64), "other prompt"),
+        (lambda inputs: inputs.pop("prompt"), "unknown prompt"),
+        (lambda inputs: inputs["images"].update({"00000002_000.png": "0" * 64}), "other images"),
+        (lambda inputs: inputs["regions"].update({"00000002_000.png": "0" * 64}), "other images"),
+        (lambda inputs: inputs["images"].pop("00000002_000.png"), "unknown images"),
+        (lambda inputs: inputs.update(perturbation="matched-v1, seed 4"), "other images"),
+    ],
+)
+def test_other_inputs_are_ranked_but_not_comparable(occlusion_bundle, grounded, change, reason):
+    edit_json(grounded, lambda submission: change(submission["inputs"]))
+    result = score(grounded, artifacts=occlusion_bundle)
+    assert result["ranking"] and not result["comparable"]
+    assert [why.split(":")[0] for why in result["not_comparable_because"]] == [reason]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("I’m sorry, but I can't interpret medical images.", "refusals"),
+        ("Error 429: Too Many Requests", "API error text"),
+        ("openai.APIConnectionError: Connection error.", "API error text"),
+        ('{"error": {"message": "Overloaded"}}', "API error text"),
+        ("No acute findings.", "the same text"),
+    ],
+)
+def test_what_would_flatter_a_model_is_warned_of(occlusion_bundle, study, grounded, tmp_path, text, warning):
+    flattered = control_submission(tmp_path / "flattered.json", study, "control", lambda view: text)
+    assert warning in " ".join(score(flattered, artifacts=occlusion_bundle)["warnings"])
+    assert warning not in " ".join(score(grounded, artifacts=occlusion_bundle)["warnings"])
+
+
+def test_every_fault_of_a_submission_is_reported_at_once_with_its_place(occlusion_bundle, grounded, tmp_path):
+    def damage(submission):
+        del submission["model"]["name"]
+        results = submission["results"]
+        results[1]["report"] = " "
+        results[2]["report"] = 7
+        results[3]["item"] = "unknown.png"
+        results[4]["reprot"] = "typo"
+        results[10] = results[0]
+
+    edit_json(grounded, damage)
+    done = counterproof("score", "--submission", grounded, "--artifacts", occlusion_bundle, cwd=tmp_path)
+    assert done.returncode == 2
+    places = {line.strip().split(":")[0] for line in done.stderr.splitlines()[1:]}
+    assert places == {"model", "results[1].report", "results[2].report", "results[3]", "results[4]", "results[10]"}
+    assert not (tmp_path / "score.json").exists()
+
+
+def test_the_published_schema_and_the_verifiers_reader_give_the_same_verdicts(grounded):
+    def reader_accepts(document):
+        try:
+            return bool(parse_submission(document, "submission"))
+        except InputError:
+            return False
+
+    text, verdicts = grounded.read_text(), set()
+    values = [
+        None,
+        True,
+        1,
+        1e101,
+        "",
+        " ",
+        "x",
+        "error",
+        "a" * 64,
+        "a" * 64 + "\n",
+        [],
+        {},
+        {"a": 1},
+        {"a": True},
+        ...,
+    ]
+    parts = {
+        lambda d: d: ["schema_version", "study", "model", "run", "inputs", "results", "other"],
+        lambda d: d["model"]: ["name", "other"],
+        lambda d: d["inputs"]: ["prompt", "perturbation", "images", "regions", "other"],
+        lambda d: d["results"][0]: ["item", "condition", "status", "report", "values", "raw", "metadata", "other"],
+        lambda d: d["results"][1]: ["values", "status"],
+    }
+    for part, keys in parts.items():
+        for key in keys:
+            for value in values:
+                document = json.loads(text)
+                document["results"][1:] = [{"item": "b", "values": {"m": 1}}]
+                part(document)[key] = value
+                if value is ...:
+                    del part(document)[key]
+                verdicts.add(verdict := reader_accepts(document))
+                assert verdict == (not list(schema_problems(document))), (key, value)
+    assert verdicts == {True, False}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_submission_saved_on_windows_gives_the_same_score(scores_bundle, newcomer, encoding):
+    expected = score(newcomer, artifacts=scores_bundle)
+    newcomer.write_bytes(json.dumps(load(newcomer), indent=1).replace("\n", "\r\n").encode(encoding))
+    assert score(newcomer, artifacts=scores_bundle) == expected
+
+
+def test_a_submission_with_nan_is_not_json(scores_bundle, newcomer):
+    edit_json(newcomer, lambda submission: submission["results"][0]["values"].update(error=math.nan))
+    with pytest.raises(InputError, match="NaN under 'error'"):
+        score(newcomer, artifacts=scores_bundle)
+
+
+def test_reports_are_rejected_by_a_study_of_scores(scores_bundle, newcomer):
+    edit_json(newcomer, lambda submission: submission.update(results=[{"item": "000-0", "report": "Normal."}]))
+    with pytest.raises(SubmissionRejected, match="takes 'values'"):
+        score(newcomer, artifacts=scores_bundle)
+
+
+def test_output_never_overwrites_an_input(scores_bundle, newcomer, tmp_path):
+    (tmp_path / "soft.json").symlink_to(newcomer)
+    (tmp_path / "alias").symlink_to(scores_bundle)
+    os.link(newcomer, tmp_path / "hard.json")
+    before = contents(tmp_path)
+    for name in ("newcomer.json", "soft.json", "hard.json", "alias/bundle.json", "scores-bundle/new/score.json",
+                 "absent/../newcomer.json"):  # fmt: skip
+        with pytest.raises(UsageError):
+            score(newcomer, artifacts=scores_bundle, output=tmp_path / name)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("rehash", [False, True])
+def test_nobody_is_ranked_against_an_edited_panel(scores_bundle, newcomer, rehash):
+    edit_json(scores_bundle / "studies/scores/table.json", lambda table: table["rows"][0].update(estimate=0.0))
+    if rehash:
+        rewrite_checksums(scores_bundle)
+    with pytest.raises(InputError, match="does not verify"):
+        score(newcomer, artifacts=scores_bundle)
+
+
+def test_in_a_bundle_of_two_studies_the_submission_or_the_flag_chooses(
+    scores_bundle, occlusion_bundle, newcomer, study, tmp_path
+):
+    parts = [(Bundle(scores_bundle), "scores"), (Bundle(occlusion_bundle), "synthetic")]
+    both = tmp_path / "both"
+    write_folder(both, bundle_files([(b.panel(name), b.table(name)) for b, name in parts], Bootstrap(500)))
+    assert verify(both).ok
+    assert score(newcomer, artifacts=both)["audit"] == "scores"
+    assert (
+        score(control_submission(tmp_path / "c.json", study, "c", blind_reader), artifacts=both)["audit"] == "occlusion"
+    )
+    edit_json(newcomer, lambda submission: submission.update(study="other"))
+    with pytest.raises(UsageError, match="--study: scores, synthetic"):
+        score(newcomer, artifacts=both)
+    assert score(newcomer, artifacts=both, study="scores")["study"] == "scores"
+
+
+def test_the_command_prints_names_as_text_and_writes_what_the_function_returns(scores_bundle, newcomer, tmp_path):
+    edit_json(newcomer, lambda submission: submission["model"].update(name="[/bold]:smile:\x1b[2J"))
+    done = counterproof("score", "--submission", newcomer, "--artifacts", scores_bundle, cwd=tmp_path)
+    assert done.returncode == 0
+    assert "[/bold]:smile:\\x1b[2J *" in done.stdout and "\x1b" not in done.stdout
+    assert load(tmp_path / "score.json") == score(newcomer, artifacts=scores_bundle)

@@ -1,0 +1,257 @@
+"""No false "verified": each test damages a valid bundle once, and most then cover their tracks."""
+
+import json
+import math
+import shutil
+import sys
+
+import pytest
+from support import (
+    ROOT,
+    contents,
+    counterproof,
+    edit_json,
+    load,
+    problems_of,
+    reviewer,
+    rewrite_checksums,
+    run,
+    save,
+    sha256,
+    statuses_of,
+)
+
+from counterproof.verification import verify
+
+TABLE = "studies/scores/table.json"
+MODEL_A = "studies/scores/panel/01-model-a.json"
+
+
+def verify_after(bundle, name, change):
+    edit_json(bundle / name, change)
+    rewrite_checksums(bundle)
+    return verify(bundle)
+
+
+def test_an_untouched_bundle_passes_with_its_identity_not_checked(scores_bundle):
+    result = verify(scores_bundle)
+    assert result.ok
+    assert statuses_of(result) == {
+        "checksums": "passed",
+        "release-identity": "not_checked",
+        "layout": "passed",
+        "replay:scores": "passed",
+    }
+    assert not verify(scores_bundle, strict=True).ok
+    assert "IDENTITY NOT CHECKED" in reviewer("--artifacts", scores_bundle).stdout
+    assert reviewer("release-identity", "--artifacts", scores_bundle).returncode == 1
+
+
+@pytest.mark.parametrize("name", [TABLE, MODEL_A, "bundle.json", "studies/scores/study.json"])
+def test_saving_a_file_again_fails_its_checksum_and_nothing_else(scores_bundle, name):
+    edit_json(scores_bundle / name, lambda document: None)
+    assert statuses_of(verify(scores_bundle))["checksums"] == "failed"
+    rewrite_checksums(scores_bundle)
+    assert verify(scores_bundle).ok
+
+
+@pytest.mark.parametrize("field", ["estimate", "lower", "upper", "n_units", "n_sources", "undefined_resamples"])
+def test_an_edited_cell_is_named_with_its_model_and_both_values(scores_bundle, field):
+    true = load(scores_bundle / TABLE)["rows"][2][field]
+    edited = true + (1 if isinstance(true, int) else 1e-10)
+    result = verify_after(scores_bundle, TABLE, lambda table: table["rows"][2].update({field: edited}))
+    assert not result.ok
+    (message,) = problems_of(result).splitlines()
+    assert all(part in message for part in ("model-b", "accuracy", field, repr(true), repr(edited)))
+
+
+def test_a_difference_in_the_last_bit_is_within_tolerance(scores_bundle):
+    def nudge(table):
+        table["rows"][0]["estimate"] = math.nextafter(table["rows"][0]["estimate"], 9)
+
+    assert verify_after(scores_bundle, TABLE, nudge).ok
+
+
+def test_an_edited_report_is_caught_even_after_rehashing(occlusion_bundle):
+    def edit(submission):
+        next(r for r in submission["results"] if r["condition"] == "baseline")["report"] = "No effusion."
+
+    result = verify_after(occlusion_bundle, "studies/synthetic/panel/01-blind-control.json", edit)
+    assert (
+        f"model blind-control, target_recall under baseline: estimate is {6 / 9} in the table, "
+        f"but the raw outputs give {5 / 9}."
+    ) in problems_of(result)
+
+
+def test_an_edit_that_moves_no_number_is_caught_too(occlusion_bundle):
+    def edit(submission):
+        submission["results"][0]["report"] += " Thank you."
+
+    result = verify_after(occlusion_bundle, "studies/synthetic/panel/01-blind-control.json", edit)
+    assert "blind-control: its submission was edited" in problems_of(result)
+
+
+def swap_bounds(table):
+    row = table["rows"][0]
+    row["lower"], row["upper"] = row["upper"], row["lower"]
+
+
+DAMAGE = {
+    "NaN": (TABLE, lambda t: t["rows"][0].update(estimate=math.nan), "NaN under 'estimate'"),
+    "infinity": (TABLE, lambda t: t["rows"][0].update(upper=math.inf), "Infinity under 'upper'"),
+    "null": (TABLE, lambda t: t["rows"][0].update(lower=None), "lower bound is null"),
+    "text for a number": (TABLE, lambda t: t["rows"][0].update(lower="0.5"), "rows[0].lower: must be a number"),
+    "false for zero": (TABLE, lambda t: t["rows"][0].update(undefined_resamples=False), "must be a whole number"),
+    "reversed bounds": (TABLE, swap_bounds, "reversed"),
+    "missing row": (TABLE, lambda t: t["rows"].pop(), "model-b, error: the row is missing"),
+    "no rows": (TABLE, lambda t: t["rows"].clear(), "the row is missing"),
+    "extra row": (TABLE, lambda t: t["rows"].append({**t["rows"][0], "model": "c"}), "extra row"),
+    "repeated row": (TABLE, lambda t: t["rows"].append(t["rows"][0]), "duplicate row"),
+    "unchecked number": (TABLE, lambda t: t["rows"][0].update(p_value=0.01), "unknown key 'p_value'"),
+    "count": (TABLE, lambda t: t["panel"][0]["counts"].update(ok=61), "'ok' is 61 in the table, but the raw outputs"),
+    "lost count": (TABLE, lambda t: t["panel"][0]["counts"].pop("error"), "'error' is null"),
+    "lost panel entry": (TABLE, lambda t: t["panel"].pop(), "missing from the table's panel"),
+    "score": (MODEL_A, lambda s: s["results"][0]["values"].update(accuracy=9.0), "model-a, accuracy: estimate"),
+    "dropped output": (MODEL_A, lambda s: s["results"].pop(), "n_units is 60"),
+    "repeated output": (MODEL_A, lambda s: s["results"].append(s["results"][0]), "second result"),
+    "foreign output": (MODEL_A, lambda s: s["results"][0].update(item="x"), "not part of the study"),
+    "renamed model": (MODEL_A, lambda s: s["model"].update(name="model-b"), "second submission"),
+    "seed": ("bundle.json", lambda b: b["bootstrap"].update(seed=43), "lower bound"),
+    "resamples": ("bundle.json", lambda b: b["bootstrap"].update(iterations=499), "bound"),
+    "endless resamples": ("bundle.json", lambda b: b["bootstrap"].update(iterations=10**12), "from 1 to 1000000"),
+    "dropped model": ("bundle.json", lambda b: b["studies"][0]["panel"].pop(), "nothing replays it"),
+    "no studies": ("bundle.json", lambda b: b["studies"].clear(), "at least one entry"),
+    "escaping path": ("bundle.json", lambda b: b["studies"][0]["panel"].append("../../../x"), "not opened"),
+    "later format": ("bundle.json", lambda b: b.update(schema_version="counterproof-bundle-v9"), "upgrade"),
+    "source": ("studies/scores/study.json", lambda s: s["design"]["items"][1].update(source="000"), "bound"),
+    "direction": (
+        "studies/scores/study.json",
+        lambda s: s["design"]["metrics"][0].update(better="lower"),
+        "study was edited",
+    ),
+    "definition": ("studies/scores/study.json", lambda s: s["definitions"].update(endpoints="scores-v9"), "upgrade"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damage_is_caught_even_after_rehashing(scores_bundle, damage):
+    name, change, message = DAMAGE[damage]
+    result = verify_after(scores_bundle, name, change)
+    assert not result.ok
+    assert statuses_of(result)["checksums"] == "passed"
+    assert message in problems_of(result)
+
+
+@pytest.mark.parametrize(
+    ("new", "message"),
+    [('"estimate": 0.9, "estimate":', "line 9: duplicate key 'estimate'"), ('"x": 1e999, "estimate":', "1e999")],
+)
+def test_json_that_python_would_accept_fails_with_its_line(scores_bundle, new, message):
+    path = scores_bundle / TABLE
+    path.write_text(path.read_text().replace('"estimate":', new, 1))
+    rewrite_checksums(scores_bundle)
+    assert message in problems_of(verify(scores_bundle))
+
+
+def test_removing_or_emptying_any_file_fails_even_after_rehashing(scores_bundle):
+    for name, data in contents(scores_bundle).items():
+        if name not in (".gitattributes", "SHA256SUMS.txt"):
+            for damage in (lambda path: path.write_bytes(b""), lambda path: path.unlink()):
+                damage(scores_bundle / name)
+                rewrite_checksums(scores_bundle)
+                assert not verify(scores_bundle).ok, name
+            (scores_bundle / name).write_bytes(data)
+
+
+def places_in(value, path=()):
+    children = value.items() if isinstance(value, dict) else enumerate(value[:1]) if isinstance(value, list) else ()
+    for key, child in children:
+        yield (*path, key)
+        yield from places_in(child, (*path, key))
+
+
+def test_no_value_of_any_type_in_any_field_passes_or_crashes(occlusion_bundle):
+    tried = 0
+    for path in occlusion_bundle.rglob("*.json"):
+        original = load(path)
+        for *parents, key in places_in(original):
+            for wrong in (None, -1, "\0\ud800", [[]], {"a": 1}):
+                document = holder = json.loads(json.dumps(original))
+                for parent in parents:
+                    holder = holder[parent]
+                if holder[key] != wrong:
+                    holder[key] = wrong
+                    save(path, document)
+                    rewrite_checksums(occlusion_bundle)
+                    assert not verify(occlusion_bundle).ok, (path.name, parents, key, wrong)
+                    tried += 1
+        save(path, original)
+    assert tried > 300
+
+
+def test_an_unlisted_file_fails_our_own_bundle_under_either_command(scores_bundle):
+    (scores_bundle / "better_results.csv").write_text("1.0")
+    assert "better_results.csv" in problems_of(verify(scores_bundle))
+    assert reviewer("checksums", scores_bundle / "SHA256SUMS.txt").returncode == 1
+
+
+def test_the_expected_digest_tells_a_refrozen_bundle_from_the_published_one(scores_bundle):
+    published = sha256((scores_bundle / "SHA256SUMS.txt").read_bytes())
+    assert reviewer("--artifacts", scores_bundle, "--expect-sha256", published.upper()).returncode == 0
+    assert verify_after(scores_bundle, TABLE, lambda table: None).ok
+    assert statuses_of(verify(scores_bundle, expect_sha256=published))["expected-digest"] == "failed"
+
+
+def test_withheld_images_are_not_checked_until_a_copy_is_given(occlusion_bundle, dataset):
+    images = dataset / "images"
+    assert statuses_of(verify(occlusion_bundle))["images:synthetic"] == "not_checked"
+    assert statuses_of(verify(occlusion_bundle, images=images))["images:synthetic"] == "passed"
+    (images / "00000001_000.png").write_bytes(b"other")
+    assert "00000001_000.png: has changed" in problems_of(verify(occlusion_bundle, images=images))
+
+
+def test_the_shipped_bundle_passes_with_no_packages():
+    done = reviewer()
+    assert (done.returncode, done.stderr) == (0, "")
+    assert all(words in done.stdout for words in ("bootstrap intervals", "NOT CHECKED", "A pass does not prove"))
+    assert reviewer("checksums").returncode == reviewer("release-identity").returncode == 0
+    assert counterproof("verify").stdout == done.stdout
+
+
+def test_json_is_all_that_is_printed_even_for_unreadable_input(tmp_path):
+    for arguments, ok in ((["--json"], True), (["verify", "--json", "--artifacts", tmp_path / "absent"], False)):
+        done = reviewer(*arguments)
+        printed = json.loads(done.stdout)
+        assert (printed["ok"], done.returncode) == (ok, 0 if ok else 1)
+        assert all({"name", "status", "problems"} <= set(check) for check in printed["checks"])
+
+
+@pytest.mark.parametrize("arguments", [["nonsense"], ["--artifact", "x"], ["--expect-sha256", ""], ["--artifacts", ""]])
+def test_bad_usage_exits_with_2(arguments):
+    assert reviewer(*arguments).returncode == counterproof("verify", *arguments).returncode == 2
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    for folder in ("artifacts", "prompts", "formats", "scoring", "verification"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    for file in ("reviewer_verify.py", "release_manifest.json"):
+        shutil.copy(ROOT / file, tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("name", "rehash"),
+    [("prompts/chest-findings-v1.txt", False), ("prompts/new.txt", False), ("artifacts/bundle.json", True),
+     ("artifacts/bundle.json", False)],
+)  # fmt: skip
+def test_a_changed_shipped_bundle_or_prompt_loses_its_identity(checkout, name, rehash):
+    with (checkout / name).open("a") as file:
+        file.write("\n")
+    if rehash:
+        rewrite_checksums(checkout / "artifacts")
+    for command in ("verify", "release-identity"):
+        # Not isolated: the checkout's own code and data must win over the installed copy.
+        done = run(sys.executable, checkout / "reviewer_verify.py", command, "--json")
+        statuses = {check["name"]: check["status"] for check in json.loads(done.stdout)["checks"]}
+        assert (done.returncode, statuses["release-identity"]) == (1, "failed")
