@@ -1,16 +1,16 @@
 """Checksum manifests in the dialects that common tools write, read into one form."""
 
-import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import count, islice, repeat
 from pathlib import Path
 from typing import NamedTuple
 
 from .files import read_bytes, sha256_hex
 from .paths import canonical, why_unsafe
 from .problems import Problem
-from .sheets import fold
+from .sheets import fold, parse_sheet
 from .text import decode, encode
 
 MANIFEST_FILE = "SHA256SUMS.txt"
@@ -20,13 +20,18 @@ WEAK_ALGORITHMS = {"md5": "MD5", "sha1": "SHA-1"}
 _BY_LENGTH = {length: algorithm for algorithm, length in HEX_DIGITS.items()}
 _HEX = re.compile("[0-9a-fA-F]+")
 _GNU = re.compile(r"[ \t]*(\\?)([0-9a-fA-F]{32,})(?: [ *]|[ \t])(.+)")
+_ORDINARY = re.compile(r"^(.{64}) [ *](.+)", re.MULTILINE)
 _TAGGED = re.compile(r"[ \t]*(\\?)([A-Za-z][A-Za-z0-9-]*) ?\((.+)\) ?= ?([0-9a-fA-F]+)[ \t]*")
 _GNU_ESCAPES = {"\\\\": "\\", "\\n": "\n", "\\r": "\r"}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LIST_FIELD = re.compile(r"(Algorithm|Hash|Path) *: ?(.*)")
 _POWERSHELL_HEADERS = ({"algorithm", "hash", "path"}, {"hash", "path"})
 
-Lines = Iterable[tuple[int, str]]
+_OPENING_LINES = 50
+_PIECE_CHARACTERS = 2**18
+
+OnNames = Callable[[str, Sequence[str]], None]
+Lines = Iterator[tuple[int, str]]
 # Line number, algorithm if stated, digest, name. A line that makes no sense has no digest.
 RawEntry = tuple[int, str | None, str, str]
 
@@ -51,25 +56,64 @@ class Manifest:
         return {name: entry.digest for name, entry in self.entries.items()}
 
 
-def read_manifest(path: Path) -> Manifest:
+def read_manifest(path: Path, *, on_names: OnNames | None = None) -> Manifest:
+    """`on_names` may be told of safe names, and their algorithm, before the whole file is parsed."""
     data = read_bytes(path)
-    manifest = parse_manifest(decode(data, str(path), legacy=True), path.name)
-    return replace(manifest, sha256=sha256_hex(data))
+    digest, text = sha256_hex(data), decode(data, str(path), legacy=True)
+    del data  # a large manifest should not be held twice
+    return replace(parse_manifest(text, path.name, on_names), sha256=digest)
 
 
-def parse_manifest(text: str, place: str) -> Manifest:
+def parse_manifest(text: str, place: str, on_names: OnNames | None = None) -> Manifest:
+    entries = _ordinary_entries(text, on_names)
+    return Manifest(place, entries, ()) if entries else parse_any_dialect(text, place)
+
+
+def _ordinary_entries(text: str, on_names: OnNames | None) -> dict[str, Entry] | None:
+    """A fast way for what `sha256sum` writes. None for anything less plain, and for any fault."""
+    entries: dict[str, Entry] = {}
+    folded: set[int] = set()
+    lines = 0
+    for piece in _pieces(text):
+        found = _ORDINARY.findall(piece)
+        if len(found) != piece.count("\n") + 1 or not piece.isascii():
+            return None
+        digests, names = zip(*found, strict=True)
+        if "".join(digests).encode().translate(None, b"0123456789abcdef"):
+            return None
+        enclosed = "/" + "/\n/".join(names) + "/"
+        if any(odd in enclosed for odd in ("//", "/./", "/../", "\\", ":", "\0", "\r", "\x1b")):
+            return None
+        if on_names:
+            on_names("sha256", names)
+        entries.update(zip(names, map(Entry, repeat("sha256"), digests, count(lines + 1)), strict=True))
+        folded.update(map(hash, enclosed.lower().split("\n")))
+        lines += len(found)
+    return entries if len(folded) == lines else None
+
+
+def parse_any_dialect(text: str, place: str) -> Manifest:
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
-    lines = [(number, line) for number, line in numbered_lines(text) if not line.lstrip().startswith("#")]
     # Names that differ only in case are one file on Windows and macOS.
-    return collect_entries(_read_dialect(lines), place, same_file=str.casefold)
+    return collect_entries(_read_dialect(text, place), place, same_file=str.casefold)
 
 
-def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank. Only CR and LF end one."""
-    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), start=1):
-        if line and not line.isspace():
-            yield number, line
+def numbered_lines(text: str) -> Lines:
+    """The lines that are neither blank nor comments. Only CR and LF end one."""
+    pieces = _pieces(text.replace("\r\n", "\n").replace("\r", "\n"))
+    lines = enumerate((line for piece in pieces for line in piece.split("\n")), start=1)
+    return ((number, line) for number, line in lines if line.lstrip()[:1] not in ("", "#"))
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Runs of whole lines, without the last line feed. Working on one at a time keeps memory low."""
+    start, stop = 0, len(text) - text.endswith("\n")
+    while start < stop:
+        found = text.find("\n", start + _PIECE_CHARACTERS, stop)
+        end = stop if found < 0 else found
+        yield text[start:end]
+        start = end + 1
 
 
 def collect_entries(raw: Iterable[RawEntry], place: str, *, same_file: Callable[[str], str]) -> Manifest:
@@ -103,17 +147,20 @@ def write_manifest(files: Mapping[str, bytes]) -> bytes:
     return encode("".join(f"{sha256_hex(files[name])}  {name}\n" for name in sorted(files)))
 
 
-def _read_dialect(lines: list[tuple[int, str]]) -> Iterator[RawEntry]:
-    first = lines[0][1] if lines else ""
+def _read_dialect(text: str, place: str) -> Iterator[RawEntry]:
+    opening = [line for _, line in islice(numbered_lines(text), _OPENING_LINES)]
+    first = opening[0] if opening else ""
     if _LIST_FIELD.fullmatch(first):
-        return _powershell_list(lines)
-    for delimiter in ",;":
-        if {fold(title) for title in first.split(delimiter)} in _POWERSHELL_HEADERS:
-            return _powershell_rows(lines, lambda line, d=delimiter: _csv_cells(line, d))
+        return _powershell_list(numbered_lines(text))
     if set(first.lower().split()) in _POWERSHELL_HEADERS:
-        rows = [(number, line) for number, line in lines if line.strip("- ")]
-        return _powershell_rows(rows, lambda line: line.strip().split(None, len(first.split()) - 1))
-    return _one_per_line(lines)
+        return _powershell_table(numbered_lines(text))
+    # Rows above a CSV header are skipped as titles, so none of them may be a checksum.
+    is_plain = any(_GNU.fullmatch(line) or _TAGGED.fullmatch(line) for line in opening)
+    if not is_plain and any({"hash", "path"} <= set(re.findall("[a-z]+", line.lower())) for line in opening):
+        sheet = parse_sheet(text, place, ("hash", "path"))
+        titles = [fold(title) for title in sheet.header]
+        return (_powershell_entry(row.line, dict(zip(titles, row.cells, strict=True))) for row in sheet.rows)
+    return _one_per_line(numbered_lines(text))
 
 
 def _one_per_line(lines: Lines) -> Iterator[RawEntry]:
@@ -130,21 +177,14 @@ def _one_per_line(lines: Lines) -> Iterator[RawEntry]:
         yield number, algorithm, digest, name
 
 
-def _csv_cells(line: str, delimiter: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=delimiter, strict=True))
-    except csv.Error:
-        return []
-
-
-def _powershell_rows(lines: list[tuple[int, str]], split: Callable[[str], list[str]]) -> Iterator[RawEntry]:
-    titles = [fold(title) for title in split(lines[0][1])]
-    for number, line in lines[1:]:
-        cells = split(line)
-        if len(cells) == len(titles):
-            yield _powershell_entry(number, dict(zip(titles, cells, strict=True)))
-        else:
+def _powershell_table(lines: Lines) -> Iterator[RawEntry]:
+    titles = next(lines)[1].lower().split()
+    for number, line in lines:
+        cells = line.strip().split(None, len(titles) - 1)
+        if len(cells) != len(titles):
             yield number, None, "", line
+        elif line.strip("- "):
+            yield _powershell_entry(number, dict(zip(titles, cells, strict=True)))
 
 
 def _powershell_list(lines: Lines) -> Iterator[RawEntry]:

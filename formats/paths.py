@@ -5,8 +5,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-_DRIVE = re.compile(r"[A-Za-z]:")
-_ODD_PART = re.compile(r"(?:^|/)\.{0,2}(?:/|$)")
+_LEADING_DOTS = re.compile(r"\A(?:\./)+")
 
 
 def canonical(name: str) -> str:
@@ -14,17 +13,18 @@ def canonical(name: str) -> str:
     if not name.isascii():
         name = unicodedata.normalize("NFC", name)
     name = name.replace("\\", "/")
-    while name.startswith("./"):
-        name = name[2:]
-    return name
+    return _LEADING_DOTS.sub("", name) if name[:2] == "./" else name
 
 
 def why_unsafe(name: str) -> str | None:
     """Why a canonical name must not be opened, or None if it stays under its root."""
-    if name.startswith("/") or _DRIVE.match(name):
+    if name[:1] == "/" or (name[1:2] == ":" and name[0].isalpha()):
         return "is an absolute path"
-    if _ODD_PART.search(name):
-        return "leaves the root with '..'" if ".." in name.split("/") else "has an empty or '.' part"
+    enclosed = f"/{name}/"
+    if "/../" in enclosed:
+        return "leaves the root with '..'"
+    if "//" in enclosed or "/./" in enclosed:
+        return "has an empty or '.' part"
     if "\0" in name:
         return "holds a NUL character"
     return None

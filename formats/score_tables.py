@@ -1,5 +1,6 @@
 """A plain table of per-item scores: `model`, `item`, `source` and a column for each metric."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -56,9 +57,9 @@ def read_score_table(path: Path) -> ScoreTable:
     rows = [
         ScoreRow(
             row.line,
-            row.cells[model],
-            row.cells[item],
-            row.cells[source],
+            _as_name(row.cells[model]),
+            _as_name(row.cells[item]),
+            _as_name(row.cells[source]),
             {metric: value for metric, value in zip(metrics, numbers, strict=True) if value is not None},
         )
         for row, numbers in zip(sheet.rows, sheet.numbers(columns), strict=True)
@@ -66,6 +67,11 @@ def read_score_table(path: Path) -> ScoreTable:
     if gaps := sum(len(metrics) - len(row.values) for row in rows):
         notes.append(f"{place}: {counted(gaps, 'empty cell')} taken as missing, not as zero.")
     return ScoreTable(metrics, *_group(rows, place), notes)
+
+
+def _as_name(cell: str) -> str:
+    """Names that look the same are the same, or one model would silently become two."""
+    return unicodedata.normalize("NFC", " ".join(cell.split()))
 
 
 def _metric_columns(sheet: Sheet, keys: list[int]) -> tuple[list[int], list[str]]:
@@ -89,7 +95,7 @@ def _metric_columns(sheet: Sheet, keys: list[int]) -> tuple[list[int], list[str]
             notes.append(f"{sheet.place}: column {title!r} holds no numbers and was left out.")
     if not columns:
         raise InputError(f"{sheet.place}: has no metric. Add a column of numbers beside {', '.join(KEY_COLUMNS)}.")
-    return columns, notes
+    return sorted(columns, key=sheet.header.__getitem__), notes
 
 
 def _meant_as_number(cell: str) -> bool:
@@ -141,6 +147,6 @@ def _group(rows: list[ScoreRow], place: str) -> tuple[dict[str, str], dict[str, 
                 f"{at}: is a duplicate of line {earlier}: model {row.model!r}, item {row.item!r}. Keep one."
             )
         slot = Slot(row.item)
-        output = Output(slot, values=dict(sorted(row.values.items()))) if row.values else Output(slot, "empty")
+        output = Output(slot, values=row.values) if row.values else Output(slot, "empty")
         outputs.setdefault(row.model, {})[slot] = output
     return {item: first_of_item[item].source for item in sorted(first_of_item)}, outputs

@@ -1,5 +1,6 @@
 """How both command lines end: an error becomes a message and an exit code, never a traceback."""
 
+import gc
 import io
 import os
 import sys
@@ -12,6 +13,8 @@ _INTERRUPTED = 130
 
 
 def run_command(command: Callable[[], int]) -> int:
+    # The commands make many small objects and few cycles; by default the collector would scan them constantly.
+    gc.set_threshold(200_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # A console that cannot show a name must not stop the verdict.

@@ -1,14 +1,19 @@
 import hashlib
 import json
+import operator
 import os
 import shutil
 import sys
 import unicodedata
+from contextlib import closing
 
 import pytest
-from support import ROOT, SHARED_DATA, needs_shared_data, reviewer, run, sha256
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import SHARED_DATA, needs_shared_data, reviewer, sha256
 
-from counterproof.verification import hashing
+from counterproof.formats import workers
+from counterproof.formats.manifests import parse_any_dialect, parse_manifest
 from counterproof.verification.checksums import check_checksums
 
 MANIFESTS = SHARED_DATA / "manifests"
@@ -60,6 +65,7 @@ DIALECTS = {
     "nfd": unicodedata.normalize("NFD", GNU),
     "powershell 5 csv": '#TYPE Microsoft.Powershell.Utility.FileHash\n"Algorithm";"Hash";"Path"\n'
     + lines('"SHA256";"{HEX}";"{name}"'),
+    "powershell csv from excel": "sep=\t\nOur files\nPath\tSize\tHash\n" + lines("{name}\t1\t{HEX}") + "\t\t\n",
     "powershell table": "\n\x1b[32;1mHash   Path\x1b[0m\n----   ----\n" + lines("{HEX}   {name}   "),
     "powershell list, wrapped": lines("Algorithm : SHA256\nHash      : {HEX}\nPath      : {name}\n").replace(
         ".txt", "\n            .txt"
@@ -224,22 +230,33 @@ def many_files(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_worker_processes_find_the_one_changed_file(many_files, method):
-    program = (
-        f"import multiprocessing, runpy; multiprocessing.set_start_method({method!r}); "
-        f"runpy.run_path({str(ROOT / 'reviewer_verify.py')!r}, run_name='__main__')"
-    )
-    done = run(sys.executable, "-I", "-S", "-c", program, "checksums", many_files, "--json")
+def test_worker_processes_find_the_one_changed_file(many_files):
+    done = reviewer("checksums", many_files, "--json")
     assert [problem.split(":")[0] for problem in json.loads(done.stdout)["checks"][0]["problems"]] == ["1234.txt"]
 
 
-def test_files_are_still_hashed_where_workers_are_forbidden(many_files, monkeypatch):
-    def forbidden(*_):
-        raise PermissionError
+def test_work_is_really_done_in_other_processes_and_its_errors_come_back(monkeypatch):
+    monkeypatch.setattr(workers, "core_count", lambda: 2)
+    with closing(workers.Workers()) as pool:
+        assert pool.submit(operator.call, os.getpid, delegate=True).result() != os.getpid()
+        with pytest.raises(ValueError, match="'x'"):
+            pool.submit(int, "x", delegate=True).result()
+        assert [pool.submit(int, digit, delegate=True).result() for digit in "123"] == [1, 2, 3]
 
-    monkeypatch.setattr(hashing, "_pool", forbidden)
+
+def test_files_are_still_hashed_where_processes_cannot_start(many_files, monkeypatch):
+    monkeypatch.setattr(sys, "executable", str(many_files / "no-python"))
     assert found(check_checksums(many_files)) == {("changed", "1234.txt")}
+
+
+NAME_PARTS = st.lists(st.sampled_from([*"aaaAbc./ *#:\\é\r\0\t", "..", "\x1b[0m"]), max_size=5).map("".join)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.tuples(st.sampled_from(["  ", " *", " "]), NAME_PARTS), max_size=3))
+def test_the_fast_way_to_parse_equals_the_general_one(entries):
+    text = "".join(f"{'0a' * 32}{gap}{name}\n" for gap, name in entries)
+    assert parse_manifest(text, "m") == parse_any_dialect(text, "m")
 
 
 @pytest.fixture

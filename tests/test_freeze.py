@@ -116,6 +116,7 @@ AS_SAVED = {
     "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.split()),
     "pandas index": "".join(f"{n - 1 if n else ''},{line}\n" for n, line in enumerate(CLEAN.split())),
     "trailing commas": CLEAN.replace("\n", ",\n"),
+    "a decomposed accent": CLEAN.replace("è", "e\u0300", 1),
     "unicode minus": CLEAN.replace("-1", "\u22121"),
     "two files joined": CLEAN.replace("\nb,", "\nmodel,item,source,score\nb,"),
     "a column of notes": CLEAN.replace("\n", ",remark\n"),

@@ -1,9 +1,10 @@
-"""Why a file differs from its manifest, where that can be told."""
+"""Why a file is missing or differs from its manifest, where that can be told."""
 
 import codecs
 import hashlib
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import BinaryIO
 
 from ..formats.files import LFS_ADVICE, is_lfs_pointer
@@ -13,9 +14,17 @@ _CHUNK_BYTES = 1024 * 1024
 _GIT_LOOKS_AT_BYTES = 8000  # Git converts a file unless it finds a NUL this early
 
 
-def explain_change(path: str, entry: Entry, found: str, manifest: str) -> str:
+def explain_absence(name: str, near_miss: str | None) -> str:
+    if near_miss:
+        return f"is missing, but {near_miss!r} is there: the names differ only in letter case or outer spaces."
+    if name.endswith(("...", "…")):
+        return "is missing. PowerShell's table probably cut the name short; make the list with Export-Csv."
+    return "is missing."
+
+
+def explain_change(path: Path, entry: Entry, found: str, manifest: str) -> str:
     try:
-        with open(path, "rb") as file:
+        with path.open("rb") as file:
             cause = _known_cause(file, entry)
     except OSError:
         cause = None

@@ -8,12 +8,11 @@ from pathlib import Path
 from ..formats import bagit
 from ..formats.bundles import is_bundle
 from ..formats.errors import InputError, UsageError, describe_os_error
-from ..formats.manifests import MANIFEST_FILE, WEAK_ALGORITHMS, Entry, Manifest, read_manifest
+from ..formats.manifests import MANIFEST_FILE, WEAK_ALGORITHMS, Manifest, read_manifest
 from ..formats.paths import canonical
 from ..formats.problems import Problem
 from ..formats.text import counted, some_of
-from .causes import explain_change
-from .hashing import hash_files
+from .comparison import Comparison
 from .results import Check, Progress, judged, unreadable
 from .trees import Tree
 
@@ -36,23 +35,24 @@ def check_checksums(
         if not root.is_dir():
             raise InputError(f"{root}: is not a folder. Give --root the folder that the names start from.")
         closed = strict or (path.name == MANIFEST_FILE and is_bundle(root))
-        return check_manifest(read_manifest(path), path, root, closed=closed, progress=progress)
+        return check_manifest(path, root, closed=closed, progress=progress)[1]
     except InputError as error:
         return unreadable(NAME, error)
     except OSError as error:
         return unreadable(NAME, InputError(f"{target}: cannot be read ({describe_os_error(error)})."))
 
 
-def check_manifest(manifest: Manifest, path: Path, root: Path, *, closed: bool, progress: Progress | None) -> Check:
+def check_manifest(path: Path, root: Path, *, closed: bool, progress: Progress | None) -> tuple[Manifest, Check]:
     """With `closed`, a file that the manifest does not list is a failure."""
-    tree = Tree(root)
     own_name = _name_under(root, path)
-    unlisted = [name for name in tree.unlisted(set(manifest.entries)) if name != own_name]
-    problems = list(compare_files(manifest, tree, unlisted, progress))
+    with Comparison(root, progress) as comparison:
+        manifest = read_manifest(path, on_names=comparison.start)
+        unlisted = [name for name in comparison.tree.unlisted(manifest.entries.keys()) if name != own_name]
+        problems = list(comparison.differences(manifest, unlisted))
     if own_name in manifest.entries:
         cause = f"lists itself on line {manifest.entries[own_name].line}, which can never match. Remove that line."
         problems.append(Problem("malformed", manifest.place, cause))
-    return _verdict([manifest], tree, problems, unlisted, closed=closed)
+    return manifest, _verdict([manifest], comparison.tree, problems, unlisted, closed=closed)
 
 
 def _name_under(root: Path, path: Path) -> str:
@@ -76,14 +76,16 @@ def _manifest_in(folder: Path) -> Path:
 
 
 def _check_bag(folder: Path, progress: Progress | None) -> Check:
-    bag, tree = bagit.read_bag(folder), Tree(folder)
+    bag = bagit.read_bag(folder)
     manifests = [*bag.payload_manifests, *bag.tag_manifests]
     listed = {name for manifest in manifests for name in manifest.entries}
     payload = {name for name in listed if name.startswith(bagit.PAYLOAD)}
-    unlisted = [name for name in tree.unlisted(listed) if not bagit.is_tag_file(name)]
     problems = list(bag.problems)
-    for manifest in manifests:
-        problems += compare_files(manifest, tree, unlisted, progress)
+    with Comparison(folder, progress) as comparison:
+        tree = comparison.tree
+        unlisted = [name for name in tree.unlisted(listed) if not bagit.is_tag_file(name)]
+        for manifest in manifests:
+            problems += comparison.differences(manifest, unlisted)
     if not bag.is_draft:
         problems += [
             Problem("unlisted", name, f"is not listed in {manifest.place}; each manifest must list all the payload.")
@@ -91,39 +93,11 @@ def _check_bag(folder: Path, progress: Progress | None) -> Check:
             for name in sorted(payload - manifest.entries.keys())
         ]
     if bag.oxum is not None and not problems:
-        size = f"{sum(os.path.getsize(str(tree.locate(name))) for name in payload)}.{len(payload)}"
+        size = f"{sum((folder / str(tree.locate(name))).stat().st_size for name in payload)}.{len(payload)}"
         if size != bag.oxum:
             cause = f"gives Payload-Oxum {bag.oxum}, but the payload's bytes and files are {size}."
             problems.append(Problem("mismatch", bagit.INFO_FILE, cause))
     return _verdict(manifests, tree, problems, unlisted, closed=True)
-
-
-def compare_files(
-    manifest: Manifest, tree: Tree, unlisted: Sequence[str] = (), progress: Progress | None = None
-) -> Iterator[Problem]:
-    yield from manifest.problems
-    near_misses = {name.strip().casefold(): name for name in unlisted}
-    present: list[tuple[str, Entry, str]] = []
-    for name, entry in manifest.entries.items():
-        path = tree.locate(name)
-        if isinstance(path, str):
-            present.append((name, entry, path))
-        else:
-            yield path or Problem("missing", name, _why_missing(name, near_misses.get(name.strip().casefold())))
-    digests = hash_files([(path, entry.algorithm) for _, entry, path in present], progress)
-    for (name, entry, path), found in zip(present, digests, strict=True):
-        if isinstance(found, OSError):
-            yield Problem("unreadable", name, f"cannot be read ({describe_os_error(found)}).")
-        elif found != entry.digest:
-            yield Problem("changed", name, explain_change(path, entry, found, manifest.place))
-
-
-def _why_missing(name: str, near_miss: str | None) -> str:
-    if near_miss:
-        return f"is missing, but {near_miss!r} is there: the names differ only in letter case or outer spaces."
-    if name.endswith(("...", "…")):
-        return "is missing. PowerShell's table probably cut the name short; make the list with Export-Csv."
-    return "is missing."
 
 
 def _verdict(
@@ -137,7 +111,7 @@ def _verdict(
         *_weak_digests(manifests),
         *(str(problem) for problem in strays if not closed and problem.kind != "malformed"),
     ]
-    listed = {name for manifest in manifests for name in manifest.entries}
+    listed = set().union(*(manifest.entries for manifest in manifests))
     if clutter := sorted(set(tree.clutter) - listed):
         notes.append(f"Ignored: {some_of(clutter)}.")
     kinds = Counter(problem.kind for problem in problems)

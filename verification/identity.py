@@ -6,11 +6,11 @@ from pathlib import Path
 from ..formats import locations
 from ..formats.errors import InputError
 from ..formats.files import same_file
-from ..formats.manifests import MANIFEST_FILE, Entry, Manifest
+from ..formats.manifests import MANIFEST_FILE
 from ..formats.problems import Problem
 from ..formats.releases import read_releases
 from ..formats.text import counted
-from .checksums import compare_files
+from .comparison import differences_from
 from .results import Check, judged, unreadable
 from .trees import Tree
 
@@ -34,7 +34,7 @@ def check_identity(root: Path, manifest_sha256: str, files: Check, *, required: 
             return Check(NAME, "failed", "This is not a known release.", (Problem("mismatch", "", unknown),))
         return Check(NAME, "not_checked", unknown)
     release = matching[0]
-    problems = list(_differences_from_pins(root, release.files))
+    problems = differences_from(release.files, root, pins)
     if files.status != "passed":
         problems.append(Problem("changed", "", f"the files are not those of {MANIFEST_FILE}; see `checksums`."))
     also = ""
@@ -59,12 +59,7 @@ def check_digest(found: str, expected: str) -> Check:
     )
 
 
-def _differences_from_pins(root: Path, pins: Mapping[str, str]) -> Iterator[Problem]:
-    entries = {name: Entry("sha256", digest, 0) for name, digest in pins.items()}
-    return compare_files(Manifest(locations.RELEASE_MANIFEST.name, entries, ()), Tree(root))
-
-
 def _prompt_problems(pins: Mapping[str, str]) -> Iterator[Problem]:
     unpinned = [Problem("unlisted", name, "is not pinned.") for name in Tree(locations.PROMPTS).unlisted(set(pins))]
-    for problem in [*_differences_from_pins(locations.PROMPTS, pins), *unpinned]:
+    for problem in [*differences_from(pins, locations.PROMPTS, locations.RELEASE_MANIFEST.name), *unpinned]:
         yield Problem(problem.kind, f"{locations.PROMPTS.name}/{problem.place}", problem.cause)

@@ -5,15 +5,14 @@ from pathlib import Path
 
 from ..formats.bundles import STUDIES_FOLDER, Bundle
 from ..formats.errors import InputError
-from ..formats.manifests import Entry, Manifest
+from ..formats.manifests import Manifest
 from ..formats.problems import Problem
 from ..formats.text import counted
 from ..scoring.audits import Audit
 from ..scoring.cautions import panel_warnings
 from ..scoring.replay import not_as_listed, replay_study
-from .checksums import compare_files
+from .comparison import differences_from
 from .results import Check, judged, unreadable
-from .trees import Tree
 
 _FEW_RESAMPLES = 1000
 
@@ -72,10 +71,9 @@ def _check_images(audit: Audit, folder: Path | None) -> Check:
     images = counted(len(digests), "image")
     if folder is None:
         return Check(name, "not_checked", f"{images} withheld and named by digest. Check your copy with --images DIR.")
-    entries = {image: Entry("sha256", digest, 0) for image, digest in digests.items()}
     return judged(
         name,
-        compare_files(Manifest("the study", entries, ()), Tree(folder)),
+        differences_from(digests, folder, "the study"),
         passed=f"The study's {images} are those in {folder}.",
         failed=f"The study's {images} are not all in {folder}.",
     )

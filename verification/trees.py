@@ -1,6 +1,7 @@
 """The files that are really under a root. Links are followed only to where they are known to be safe."""
 
 import os
+from collections.abc import Set
 from pathlib import Path
 
 from ..formats.errors import describe_os_error
@@ -11,51 +12,68 @@ _CLUTTER = (".DS_Store", ".git")
 
 
 class Tree:
+    """Folders are listed when first needed. `clutter` and `problems` are whole once `unlisted` has run."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.names: dict[str, str] = {}
-        """The name on disk of everything but folders, by canonical name."""
+        self.regular: dict[str, str] = {}
+        """The name on disk of each regular file found so far, by canonical name."""
         self.clutter: list[str] = []
         """What an operating system or Git adds by itself."""
         self.problems: list[Problem] = []
         self._prefix = os.path.join(root, "")
-        self._not_regular: set[str] = set()
-        folders = [""]
-        while folders:
-            folder = folders.pop()
-            try:
-                folders += self._scan(folder)
-            except OSError as error:
-                cause = f"cannot be listed ({describe_os_error(error)}), so it may hide files."
-                self.problems.append(Problem("unreadable", folder or str(root), cause))
-
-    def _scan(self, folder: str) -> list[str]:
-        subfolders = []
-        with os.scandir(self._prefix + folder) as entries:
-            for entry in entries:
-                name = folder + entry.name
-                is_regular = entry.is_file(follow_symlinks=False)
-                is_folder = not is_regular and entry.is_dir(follow_symlinks=False)
-                if entry.name in _CLUTTER and (entry.name == ".git" or not is_folder):
-                    self.clutter.append(name)
-                elif is_folder:
-                    subfolders.append(name + "/")
-                elif (other := self.names.setdefault(canonical(name), name)) is not name:
-                    cause = f"is two files whose names differ only in spelling: {other!a} and {name!a}. Keep one."
-                    self.problems.append(Problem("malformed", name, cause))
-                elif not is_regular:
-                    self._not_regular.add(name)
-        return subfolders
+        self._irregular: dict[str, str] = {}
+        self._folders: dict[str, str] = {}
+        self._unscanned = {"": ""}
 
     def locate(self, name: str) -> str | Problem | None:
-        """The path of a regular file that is safe to open, why it is not, or None if there is nothing."""
-        on_disk = self.names.get(name)
-        if on_disk is not None and on_disk not in self._not_regular:
-            return self._prefix + on_disk
+        """The name on disk of a regular file that is safe to open, why it is not, or None if there is nothing."""
+        if name not in self.regular:
+            end = 0
+            while end >= 0:
+                if name[:end] in self._unscanned:
+                    self._scan(self._unscanned.pop(name[:end]))
+                end = name.find("/", end + 1)
+        return self.regular.get(name) or self._follow(name, self._irregular.get(name, name))
+
+    def unlisted(self, listed: Set[str]) -> list[str]:
+        while self._unscanned:
+            self._scan(self._unscanned.popitem()[1])
+        others = self._irregular.keys() - listed
+        if others:
+            # A link to a folder is accounted for by the names listed through it.
+            others -= {name[:at] for name in listed for at, letter in enumerate(name) if letter == "/"}
+        return sorted((self.regular.keys() - listed) | others)
+
+    def _scan(self, folder: str) -> None:
+        start = folder and folder + "/"
+        regular, irregular, folders = self.regular, self._irregular, self._folders
         try:
-            if not os.path.lexists(self._prefix + (on_disk or name)):
+            with os.scandir(self._prefix + start) as entries:
+                for entry in entries:
+                    name = start + entry.name
+                    is_regular = entry.is_file(follow_symlinks=False)
+                    is_folder = not is_regular and entry.is_dir(follow_symlinks=False)
+                    if entry.name in _CLUTTER and (entry.name == ".git" or not is_folder):
+                        self.clutter.append(name)
+                        continue
+                    key = canonical(name)
+                    if other := regular.get(key) or irregular.get(key) or folders.get(key):
+                        cause = f"is two entries whose names differ only in spelling: {other!a} and {name!a}. Keep one."
+                        self.problems.append(Problem("malformed", name, cause))
+                    elif is_folder:
+                        folders[key] = self._unscanned[key] = name
+                    else:
+                        (regular if is_regular else irregular)[key] = name
+        except OSError as error:
+            cause = f"cannot be listed ({describe_os_error(error)}), so it may hide files."
+            self.problems.append(Problem("unreadable", folder or str(self.root), cause))
+
+    def _follow(self, name: str, on_disk: str) -> str | Problem | None:
+        try:
+            if not os.path.lexists(self._prefix + on_disk):
                 return None
-            target = resolve_inside(self.root, on_disk or name)
+            target = resolve_inside(self.root, on_disk)
             if target is None:
                 return Problem("unsafe", name, "is a link that leaves the root, so it was not opened.")
             if not target.exists():
@@ -64,11 +82,4 @@ class Tree:
                 return Problem("unreadable", name, "is not a regular file, so it was not opened.")
         except OSError as error:
             return Problem("unreadable", name, f"cannot be read ({describe_os_error(error)}).")
-        return str(target)
-
-    def unlisted(self, listed: set[str]) -> list[str]:
-        names = self.names.keys() - listed
-        if names and self._not_regular:
-            # A link to a folder is accounted for by the names listed through it.
-            names -= {name[:at] for name in listed for at, letter in enumerate(name) if letter == "/"}
-        return sorted(names)
+        return on_disk

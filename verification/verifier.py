@@ -8,11 +8,10 @@ from ..formats import locations
 from ..formats.bundles import Bundle, require_folder
 from ..formats.errors import InputError, UsageError
 from ..formats.files import StrPath
-from ..formats.manifests import MANIFEST_FILE, Manifest, read_manifest
+from ..formats.manifests import MANIFEST_FILE, Manifest
 from ..formats.paths import resolve_inside
 from . import checksums, identity
 from .results import Check, Progress, Verification, unreadable
-from .studies import check_layout, check_study
 
 
 def verify(
@@ -57,10 +56,9 @@ def _check_release(
         require_folder(root)
         if resolve_inside(root, MANIFEST_FILE) is None:
             raise InputError(f"{path}: is a link that leaves the bundle, so it was not opened.")
-        manifest = read_manifest(path)
+        manifest, files = checksums.check_manifest(path, root, closed=True, progress=progress)
     except InputError as error:
         return None, [unreadable(checksums.NAME, error)]
-    files = checksums.check_manifest(manifest, path, root, closed=True, progress=progress)
     checks = [files, identity.check_identity(root, manifest.sha256, files, required=identity_required)]
     if expected is not None:
         checks.append(identity.check_digest(manifest.sha256, expected))
@@ -68,6 +66,9 @@ def _check_release(
 
 
 def _check_contents(root: Path, manifest: Manifest | None, images: Path | None) -> Iterator[Check]:
+    # Imported here so that `checksums` does not wait for the audits to load.
+    from .studies import check_layout, check_study
+
     try:
         bundle = Bundle(root)
     except InputError as error:

@@ -1,0 +1,86 @@
+"""Compare a folder's files with a manifest's entries, hashing on all cores."""
+
+import os
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from ..formats.errors import describe_os_error
+from ..formats.hashing import hash_files
+from ..formats.manifests import Entry, Manifest
+from ..formats.problems import Problem
+from ..formats.workers import Workers, core_count
+from .causes import explain_absence, explain_change
+from .results import Progress
+from .trees import Tree
+
+_LARGEST_BATCH = 512
+# Threads hash large files in parallel, but for many small ones the interpreter's lock is the limit.
+_FILES_WORTH_PROCESSES = 1000
+
+
+class Comparison:
+    """Use in a `with` block. `start` lets the hashing begin while a manifest is still being parsed."""
+
+    def __init__(self, root: Path, progress: Progress | None = None) -> None:
+        self.tree = Tree(root)
+        self._progress = progress or (lambda done, total: None)
+        self._workers = Workers()
+        self._pending: deque[tuple[str, Sequence[str], Future[list[str | OSError]]]] = deque()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._workers.close()
+
+    def start(self, algorithm: str, names: Sequence[str]) -> None:
+        """Begin hashing those of the names, canonical and safe, that are regular files."""
+        work = partial(hash_files, os.path.join(self.tree.root, ""), algorithm)
+        size = max(1, min(_LARGEST_BATCH, len(names) // (2 * core_count())))
+        known, locate = self.tree.regular.get, self.tree.locate
+        for at in range(0, len(names), size):
+            batch = {n: found for n in names[at : at + size] if isinstance(found := known(n) or locate(n), str)}
+            future = self._workers.submit(work, list(batch.values()), delegate=len(names) >= _FILES_WORTH_PROCESSES)
+            self._pending.append((algorithm, list(batch), future))
+
+    def differences(self, manifest: Manifest, unlisted: Sequence[str] = ()) -> Iterator[Problem]:
+        """The manifest's own faults, and a problem for every entry that was not seen to match."""
+        yield from manifest.problems
+        unseen = dict(manifest.entries)
+        yield from self._collect(manifest, unseen)
+        for algorithm in sorted({entry.algorithm for entry in unseen.values()}):
+            self.start(algorithm, [name for name, entry in unseen.items() if entry.algorithm == algorithm])
+        yield from self._collect(manifest, unseen)
+        near_misses = {name.strip().casefold(): name for name in unlisted}
+        for name in unseen:
+            obstacle, near_miss = self.tree.locate(name), near_misses.get(name.strip().casefold())
+            absent = Problem("missing", name, explain_absence(name, near_miss))
+            yield obstacle if isinstance(obstacle, Problem) else absent
+
+    def _collect(self, manifest: Manifest, unseen: dict[str, Entry]) -> Iterator[Problem]:
+        """Wait for all that was started, and strike each file that was hashed from `unseen`."""
+        while self._pending:
+            algorithm, names, future = self._pending.popleft()
+            for name, found in zip(names, future.result(), strict=True):
+                entry = unseen.get(name)
+                if entry and entry.algorithm == algorithm and unseen.pop(name).digest != found:
+                    yield self._mismatch(name, entry, found, manifest.place)
+            self._progress(len(manifest.entries) - len(unseen), len(manifest.entries))
+
+    def _mismatch(self, name: str, entry: Entry, found: str | OSError, manifest: str) -> Problem:
+        if isinstance(found, OSError):
+            return Problem("unreadable", name, f"cannot be read ({describe_os_error(found)}).")
+        return Problem(
+            "changed", name, explain_change(self.tree.root / str(self.tree.locate(name)), entry, found, manifest)
+        )
+
+
+def differences_from(digests: Mapping[str, str], root: Path, listed_by: str) -> list[Problem]:
+    """Check files against SHA-256 digests that come from somewhere other than a manifest."""
+    entries = {name: Entry("sha256", digest, 0) for name, digest in digests.items()}
+    with Comparison(root) as comparison:
+        return list(comparison.differences(Manifest(listed_by, entries, ())))
