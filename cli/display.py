@@ -92,7 +92,11 @@ def show_score(score: Mapping[str, Any]) -> None:
     context = {key: endpoint for key, endpoint in score["endpoints"].items() if key not in score["ranking"]}
     if context:
         say("", "Not ranked:", *(f"  {key} {_value(cell)}: {cell['meaning']}" for key, cell in context.items()))
-    say("", "* marks the submission. Brackets are 95% intervals. Where ranges overlap, the order may be chance.")
+    say(
+        "",
+        "* marks the submission; a difference is its value minus that model's, on the units that both answered.",
+        "Brackets are 95% intervals. After a rank stands its range: where ranges overlap, the order may be chance.",
+    )
     if score["comparable"]:
         say("Comparable with the panel: the same scope and inputs.", style="green")
     else:
@@ -106,9 +110,9 @@ def show_score(score: Mapping[str, Any]) -> None:
 
 def _ranking_table(rows: list[dict[str, Any]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column("Rank (range)", no_wrap=True)
+    table.add_column("Rank", no_wrap=True)
     table.add_column("Model", overflow="fold")
-    for title in ("Estimate", "Submission minus model", "n"):
+    for title in ("Estimate", "Difference", "n"):
         table.add_column(title, justify="right", no_wrap=True)
     for row in rows:
         bounds = row["rank_interval"]
