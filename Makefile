@@ -15,6 +15,7 @@ lint: $(READY)
 benchmarks: $(READY)
 	$(BIN)/python benchmarks/checksums.py
 	$(BIN)/python benchmarks/bootstrap.py
+	$(BIN)/python benchmarks/spinefairbench.py
 
 pins: $(READY)
 	$(BIN)/python -m counterproof.publishing.pins

@@ -3,14 +3,9 @@
 Give the bundle's folder to use one that is already made.
 """
 
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
-from timing import REVIEWER, ROOT, median_seconds, peak_megabytes
-
-REAL_SCALE = ("--sources", "1000", "--filler-files", "85397", "--filler-bytes", "9600")
+from timing import REVIEWER, median_seconds, peak_megabytes, real_scale_release
 
 
 def measure(bundle: Path) -> None:
@@ -28,10 +23,5 @@ def measure(bundle: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        measure(Path(sys.argv[1]))
-    else:
-        with tempfile.TemporaryDirectory() as scratch:
-            maker = [sys.executable, "-m", "synthetic_spine", "--out", f"{scratch}/bundle", *REAL_SCALE]
-            subprocess.run(maker, cwd=ROOT / "tests", check=True)
-            measure(Path(scratch, "bundle"))
+    with real_scale_release() as folder:
+        measure(folder)

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -11,6 +12,7 @@ from ..formats.files import refuse_overwrite, write_file
 from ..formats.terminal import run_command
 from ..formats.text import counted
 from . import display
+from .score_display import show_score
 
 _PATH = click.Path(path_type=Path, readable=False)
 _artifacts = click.option("--artifacts", type=_PATH, help="A bundle. Default: the shipped one.")
@@ -53,14 +55,18 @@ def verify(arguments: tuple[str, ...]) -> int:
 @_artifacts
 @click.option("--study", metavar="NAME", help="Default: the one that the submission names.")
 @click.option("--output", type=_PATH, default="score.json", show_default=True, metavar="FILE")
-def score(submission: Path | None, example: bool, artifacts: Path | None, study: str | None, output: Path) -> None:
+@click.option("--bootstrap-iterations", "iterations", type=int, metavar="N", help="Default: the bundle's.")
+@click.option("--seed", type=int, metavar="N", help="Default: the bundle's.")
+@click.option("--scope", metavar="NAME", help="SpineFairBench: use this scope, whatever the file says.")
+@click.option("--allow-partial", is_flag=True, help="SpineFairBench: score although pairs are missing.")
+@click.option("--release-manifest", type=_PATH, metavar="FILE", help="SpineFairBench: other pins than ours.")
+def score(submission: Path | None, example: bool, output: Path, **options: Any) -> None:
     """Rank a submission against a bundle's frozen panel."""
     from .. import scoring
 
     if example == (submission is not None):
         raise click.UsageError("Give --submission FILE, or --example.")
-    result = scoring.score(submission or locations.EXAMPLE_SUBMISSION, artifacts=artifacts, study=study, output=output)
-    display.show_score(result)
+    show_score(scoring.score(submission or locations.EXAMPLE_SUBMISSION, output=output, **options))
     display.say(f"Wrote {output}, with the evidence for each item.")
 
 

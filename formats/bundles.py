@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError
+from .errors import InputError, UsageError
 from .fields import Node
 from .files import read_bytes, sha256_hex
 from .limits import MAX_ITERATIONS, MAX_SEED
@@ -29,6 +29,13 @@ TABLE_FILE = "table.json"
 class Bootstrap:
     iterations: int = 10_000
     seed: int = 42
+
+    def overridden(self, iterations: int | None, seed: int | None) -> "Bootstrap":
+        """With the user's settings, where given. Raises UsageError for senseless ones."""
+        chosen = Bootstrap(self.iterations if iterations is None else iterations, self.seed if seed is None else seed)
+        if not (1 <= chosen.iterations <= MAX_ITERATIONS and 0 <= chosen.seed <= MAX_SEED):
+            raise UsageError(f"Use 1 to {MAX_ITERATIONS:,} resamples, and a seed from 0 to 2**128 - 1.")
+        return chosen
 
     def to_json(self) -> dict[str, Any]:
         return {"method": BOOTSTRAP_METHOD, "iterations": self.iterations, "seed": self.seed}

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from .errors import InputError
 from .limits import MAX_MAGNITUDE
+from .paths import canonical, why_unsafe
 
 _SHA256 = re.compile("[0-9a-f]{64}")
 
@@ -20,9 +21,12 @@ class Node:
         self._file = file
         self._path = path
 
+    @property
+    def place(self) -> str:
+        return f"{self._file}, at {self._path.lstrip('.')}" if self._path else self._file
+
     def fail(self, cause: str) -> NoReturn:
-        place = f"{self._file}, at {self._path.lstrip('.')}" if self._path else self._file
-        raise InputError(f"{place}: {cause}")
+        raise InputError(f"{self.place}: {cause}")
 
     def _expected(self, what: str) -> NoReturn:
         shown = "null" if self.value is None else repr(self.value)
@@ -78,6 +82,13 @@ class Node:
         if not isinstance(self.value, str) or not _SHA256.fullmatch(self.value):
             self._expected("a SHA-256 digest of 64 lower-case hex digits")
         return self.value
+
+    def digests(self) -> dict[str, str]:
+        """SHA-256 digests by file name, each name safe to open under a root."""
+        for name in self.mapping():
+            if cause := why_unsafe(canonical(name)):
+                self.fail(f"{name} {cause}.")
+        return {canonical(name): digest.sha256() for name, digest in self.entries()}
 
     def flag(self) -> bool:
         if not isinstance(self.value, bool):

@@ -1,11 +1,14 @@
 """Reading whole files, and writing so that nothing is lost: atomically, and never over an input."""
 
 import hashlib
+import math
 import os
+import re
 import secrets
 import shutil
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from .errors import InputError, UsageError, describe_os_error
@@ -13,6 +16,9 @@ from .limits import MAX_TEXT_FILE_BYTES
 
 StrPath = str | os.PathLike[str]
 
+# How our studies, submissions and journals of replies begin.
+_RAW_DATA = re.compile(rb'\{\s*("item":|"schema_version":\s*"\w+-(submission|study|regions|run)-)')
+CHUNK_BYTES = 2**20
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 LFS_ADVICE = "is a Git LFS pointer, not the file itself. Run `git lfs pull`."
 
@@ -27,6 +33,10 @@ def sha256_hex(data: bytes) -> str:
 
 def read_bytes(path: Path) -> bytes:
     """Read a regular file whole, or raise InputError."""
+    return b"".join(read_chunks(path, most_bytes=MAX_TEXT_FILE_BYTES))
+
+
+def read_chunks(path: Path, *, most_bytes: float = math.inf) -> Iterator[bytes]:
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
@@ -34,20 +44,25 @@ def read_bytes(path: Path) -> bytes:
         # Opening a pipe or a device could block for ever.
         if not stat.S_ISREG(status.st_mode):
             raise InputError(f"{path}: is not a regular file. Save the data to a file and name that.")
-        if status.st_size > MAX_TEXT_FILE_BYTES:
-            raise InputError(f"{path}: is over the limit of {MAX_TEXT_FILE_BYTES:,} bytes. Check the path.")
-        data = path.read_bytes()
+        if status.st_size > most_bytes:
+            raise InputError(f"{path}: is over the limit of {most_bytes:,} bytes. Check the path.")
+        with path.open("rb") as file:
+            chunk = file.read(CHUNK_BYTES)
+            if is_lfs_pointer(chunk):
+                raise InputError(f"{path}: {LFS_ADVICE}")
+            while chunk:
+                yield chunk
+                chunk = file.read(CHUNK_BYTES)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({describe_os_error(error)}). Check the path.") from None
-    if is_lfs_pointer(data):
-        raise InputError(f"{path}: {LFS_ADVICE}")
-    return data
 
 
 def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
     """Raise UsageError if `output` is an input, by any name, or lies inside an input folder."""
     resolved = Path(os.path.realpath(output))
     written = output.absolute()
+    if resolved.is_file() and _holds_raw_data(resolved):
+        raise UsageError(f"{output}: holds a study or model outputs and will not be overwritten. Choose another.")
     for path in inputs:
         if same_file(resolved, path):
             raise UsageError(f"{output}: is an input and will not be overwritten. Choose another output.")
@@ -55,6 +70,12 @@ def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
         folders = [*resolved.parents, *Path(os.path.realpath(written.parent), written.name).parents]
         if any(same_file(folder, path) for folder in folders):
             raise UsageError(f"{output}: lies inside the input {path}. Choose an output outside it.")
+
+
+def _holds_raw_data(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return bool(_RAW_DATA.match(file.read(200)))
+    return False
 
 
 def same_file(first: Path, second: Path) -> bool:

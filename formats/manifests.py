@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, islice, repeat
+from itertools import count, islice, repeat, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -154,12 +154,9 @@ def _read_dialect(text: str, place: str) -> Iterator[RawEntry]:
         return _powershell_list(numbered_lines(text))
     if set(first.lower().split()) in _POWERSHELL_HEADERS:
         return _powershell_table(numbered_lines(text))
-    # Rows above a CSV header are skipped as titles, so none of them may be a checksum.
     is_plain = any(_GNU.fullmatch(line) or _TAGGED.fullmatch(line) for line in opening)
     if not is_plain and any({"hash", "path"} <= set(re.findall("[a-z]+", line.lower())) for line in opening):
-        sheet = parse_sheet(text, place, ("hash", "path"))
-        titles = [fold(title) for title in sheet.header]
-        return (_powershell_entry(row.line, dict(zip(titles, row.cells, strict=True))) for row in sheet.rows)
+        return _powershell_csv(text, place)
     return _one_per_line(numbered_lines(text))
 
 
@@ -175,6 +172,17 @@ def _one_per_line(lines: Lines) -> Iterator[RawEntry]:
         if escaped:
             name = re.sub(r"\\[\\nr]", lambda escape: _GNU_ESCAPES[escape[0]], name)
         yield number, algorithm, digest, name
+
+
+def _powershell_csv(text: str, place: str) -> Iterator[RawEntry]:
+    sheet = parse_sheet(text, place, ("hash", "path"))
+    for number, line in takewhile(lambda numbered: numbered[0] < sheet.header_line, numbered_lines(text)):
+        if not line.lower().startswith("sep="):
+            yield number, None, "", line
+    titles = [fold(title) for title in sheet.header]
+    for row in sheet.rows:
+        if not row.cells[0].startswith("#"):
+            yield _powershell_entry(row.line, dict(zip(titles, row.cells, strict=True)))
 
 
 def _powershell_table(lines: Lines) -> Iterator[RawEntry]:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from . import locations
 from .fields import Node
 from .manifests import MANIFEST_FILE
-from .paths import canonical, why_unsafe
+from .spinefairbench.pins import Pins, parse_pins
 from .strict_json import read_json
 
 SCHEMA_VERSION = "counterproof-releases-v1"
@@ -22,34 +22,29 @@ class Release:
 
 @dataclass(frozen=True)
 class KnownReleases:
+    place: str
     shipped: Release
     others: tuple[Release, ...]
     prompts: Mapping[str, str]
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "schema_version": SCHEMA_VERSION,
-            "shipped": vars(self.shipped),
-            "prompts": self.prompts,
-            "others": [vars(release) for release in self.others],
-        }
+    spinefairbench: Pins
 
 
-def read_releases(path: Path) -> KnownReleases:
-    root = Node(read_json(path), path.name)
+def read_releases(path: Path | None = None) -> KnownReleases:
+    """A user's file replaces those top-level sections of ours that it has."""
+    place = str(path or locations.RELEASE_MANIFEST.name)
+    supplied = Node(read_json(path), place).mapping() if path else {}
+    root = Node({**Node(read_json(locations.RELEASE_MANIFEST), place).mapping(), **supplied}, place)
     root["schema_version"].version([SCHEMA_VERSION])
-    root.only("schema_version", "shipped", "prompts", "others")
+    root.only("schema_version", "shipped", "prompts", "others", "spinefairbench")
     return KnownReleases(
+        place=place,
         shipped=_parse_release(root["shipped"]),
         others=tuple(_parse_release(node) for node in root["others"].elements(empty=True)),
-        prompts={name: digest.sha256() for name, digest in root["prompts"].entries()},
+        prompts=root["prompts"].digests(),
+        spinefairbench=parse_pins(root["spinefairbench"], place),
     )
 
 
 def _parse_release(node: Node) -> Release:
-    files = node.only("name", "files")["files"]
-    files[MANIFEST_FILE].sha256()
-    for name in files.mapping():
-        if cause := why_unsafe(canonical(name)):
-            files.fail(f"{name} {cause}.")
-    return Release(node["name"].text(), {name: digest.sha256() for name, digest in files.entries()})
+    node.only("name", "files")["files"][MANIFEST_FILE].sha256()
+    return Release(node["name"].text(), node["files"].digests())

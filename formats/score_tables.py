@@ -120,7 +120,7 @@ def _json_lines_as_sheet(text: str, place: str) -> Sheet:
         records.append((line, record))
     header = list(dict.fromkeys(title for _, record in records for title in record))
     rows = [Row(line, [record.get(title, "") for title in header]) for line, record in records]
-    return Sheet(place, ",", header, rows, [])
+    return Sheet(place, ",", header, 0, rows, [])
 
 
 def _as_cell(value: Any) -> str:

@@ -30,6 +30,7 @@ class Sheet:
     place: str
     delimiter: str
     header: list[str]
+    header_line: int
     rows: list[Row]
     """Each is padded to the header's width. Blank rows are left out."""
     short_lines: list[int]
@@ -102,10 +103,23 @@ def parse_sheet(text: str, place: str, required: Sequence[str]) -> Sheet:
         for number, line in enumerate(lines):
             found = wanted & {fold(cell) for cell in line.split(delimiter)}
             if found == wanted:
+                _require_only_titles_above(text, place, delimiter, number, len(required), skipped)
                 return _read_rows(text, place, delimiter, number, skipped)
             best = max(best, found, key=len)
     lacking = ", ".join(repr(name) for name in required if fold(name) not in best)
     raise InputError(f"{place}: no header row names the column {lacking}. The table needs {', '.join(required)}.")
+
+
+def _require_only_titles_above(text: str, place: str, delimiter: str, count: int, keys: int, skipped: int) -> None:
+    """Sorting a file can move its header down, and the data above it must not be dropped as a title."""
+    *above, header = (line.strip().split(delimiter) for line in islice(io.StringIO(text, newline=""), count + 1))
+    for number, cells in enumerate(above, start=skipped + 1):
+        is_as_wide = len(cells) >= sum(map(bool, header)) and not cells[0].startswith("#")
+        if is_as_wide and sum(bool(fold(cell)) for cell in cells) >= keys:
+            raise InputError(
+                f"{place}, line {number}: looks like data, but stands above the header on line "
+                f"{skipped + count + 1}. Move the header to the top, or remove the line."
+            )
 
 
 def _read_rows(text: str, place: str, delimiter: str, above_header: int, skipped: int) -> Sheet:
@@ -135,7 +149,7 @@ def _read_rows(text: str, place: str, delimiter: str, above_header: int, skipped
                 f"marks round any cell that holds {delimiter!r}."
             )
         cells[:] = (cells + [""] * len(header))[: len(header)]
-    return Sheet(place, delimiter, header, rows, short_lines)
+    return Sheet(place, delimiter, header, offset + 1, rows, short_lines)
 
 
 def _plain(text: str) -> str:

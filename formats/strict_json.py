@@ -22,18 +22,19 @@ def read_json(path: Path) -> Any:
     return parse_json(read_text(path), str(path))
 
 
-def parse_json(text: str, place: str, *, first_line: int = 1) -> Any:
-    if not text.strip():
+def parse_json(text: str, place: str, *, first_line: int = 1, allow_nan: bool = False) -> Any:
+    """`allow_nan` is for other people's formats, where a field that we never read may hold one."""
+    if not text or text.isspace():
         raise InputError(f"{place}: is empty, but JSON is needed here. Restore or write the file again.")
     try:
-        return _DECODER.decode(text)
+        return (_NAN_DECODER if allow_nan else _DECODER).decode(text)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{place}, line {error.lineno + first_line - 1}, column {error.colno}: is not valid JSON "
             f"({error.msg.removesuffix(' at')}). Correct it, or write the file again."
         ) from None
     except _Forbidden:
-        offset, cause = _locate_forbidden(text)
+        offset, cause = _locate_forbidden(text, allow_nan)
         line = text.count("\n", 0, offset) + first_line
         raise InputError(f"{place}, line {line}: {cause}") from None
     except (RecursionError, ValueError):
@@ -50,6 +51,11 @@ def parse_json_lines(text: str, place: str) -> Iterator[tuple[int, Any]]:
 def dump_json(value: Any) -> bytes:
     """Indented, with one line for each record of a list, so that files diff and grep well."""
     return encode(_layout(value, "") + "\n")
+
+
+def dump_sorted(value: Any) -> bytes:
+    """As SpineFairBench writes JSON: sorted keys, an indent of 2 and ASCII escapes."""
+    return (json.dumps(value, sort_keys=True, indent=2, allow_nan=False) + "\n").encode()
 
 
 def dump_line(value: Any) -> str:
@@ -85,10 +91,11 @@ def _finite(text: str) -> float:
     return value
 
 
+_NAN_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite)
 
 
-def _locate_forbidden(text: str) -> tuple[int, str]:
+def _locate_forbidden(text: str, allow_nan: bool) -> tuple[int, str]:
     open_objects: list[set[str]] = []
     last_key = ""
     for match in _TOKEN.finditer(text):
@@ -102,7 +109,7 @@ def _locate_forbidden(text: str) -> tuple[int, str]:
             if last_key in open_objects[-1]:
                 return match.start(), f"duplicate key {last_key!r}; readers would disagree on it. Keep one."
             open_objects[-1].add(last_key)
-        elif not match[1] and not math.isfinite(float(token)):
+        elif not allow_nan and not match[1] and not math.isfinite(float(token)):
             under = f" under {last_key!r}" if last_key else ""
             return match.start(), f"{token[:20]}{under} is not a finite number. An undefined value is null."
     return 0, "holds a duplicate key or a number that is not finite."

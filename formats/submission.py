@@ -26,8 +26,7 @@ class Slot(NamedTuple):
         return f"{self.item} under {self.condition}" if self.condition else self.item
 
 
-@dataclass(frozen=True, slots=True)
-class Output:
+class Output(NamedTuple):
     """Only an `ok` output is scored. Any other keeps its status, and what came back stays in `raw`."""
 
     slot: Slot
@@ -36,6 +35,8 @@ class Output:
     values: Mapping[str, float] | None = None
     raw: str | None = None
     metadata: Mapping[str, Any] | None = None
+    reading: Any = None
+    """What the audit read from the report, kept in its place where a panel is too large to hold. Never stored."""
 
     def to_json(self) -> dict[str, Any]:
         record = {

@@ -33,6 +33,9 @@ def run_command(command: Callable[[], int]) -> int:
     except OSError as error:
         _complain(f"{error.filename or 'A file'}: {describe_os_error(error)}. Check the path and its permissions.")
         return 1
+    except RecursionError:
+        _complain("An input is nested too deeply to be handled. Flatten its metadata.")
+        return 1
     except KeyboardInterrupt:
         _complain("Interrupted.")
         return _INTERRUPTED

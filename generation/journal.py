@@ -12,7 +12,7 @@ from ..formats.errors import UsageError
 from ..formats.fields import Node
 from ..formats.files import read_bytes, unwritable, write_file
 from ..formats.strict_json import dump_json, dump_line, parse_json_lines, read_json
-from ..formats.submission import Output, Slot, parse_output
+from ..formats.submission import SUBMISSION_FILE, Output, Slot, parse_output
 from ..formats.text import decode, encode
 
 SCHEMA_VERSION = "counterproof-run-v1"
@@ -27,8 +27,12 @@ class Journal:
         self.outputs: dict[Slot, Output] = {}
         """The last record for each slot. An earlier one is an error that was tried again."""
         self._replies = folder / REPLIES_FILE
+        if (folder / RUN_FILE).exists():
+            Node(read_json(folder / RUN_FILE), str(folder / RUN_FILE))["schema_version"].version([SCHEMA_VERSION])
         if self._replies.exists():
             self._load()
+        if (folder / SUBMISSION_FILE).exists() and not self.outputs:
+            raise UsageError(f"{folder}: has a {SUBMISSION_FILE} but not its {REPLIES_FILE}. Choose a new folder.")
 
     def _load(self) -> None:
         data = read_bytes(self._replies)
@@ -44,9 +48,8 @@ class Journal:
     def claim(self, identity: Mapping[str, Any]) -> None:
         """Record what this run is, or refuse to mix its replies with those of another."""
         path = self.folder / RUN_FILE
-        if path.exists() and self.outputs:
+        if self.outputs:
             recorded = Node(read_json(path), str(path))
-            recorded["schema_version"].version([SCHEMA_VERSION])
             changed = [
                 f"{key} was {recorded.get(key).value}, and is now {value}"
                 for key, value in identity.items()

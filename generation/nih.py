@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..formats.errors import InputError
 from ..formats.paths import canonical, why_unsafe
-from ..formats.sheets import fold, parse_sheet
+from ..formats.sheets import Sheet, fold, parse_sheet
 from ..formats.text import counted, read_text, some_of
 
 CREDIT = (
@@ -66,12 +66,8 @@ def _is_label_table(path: Path) -> bool:
 def _read_boxes(path: Path) -> dict[str, AnnotatedImage]:
     sheet = parse_sheet(read_text(path, legacy=True), str(path), ("Image Index", "Finding Label"))
     name_at, label_at = sheet.required("Image Index"), sheet.required("Finding Label")
-    # NIH's header splits "Bbox [x,y,w,h]" over four cells.
-    columns = [sheet.column(title) for title in ("Bbox [x", "y", "w", "h]")]
-    if None in columns:
-        columns = list(range(label_at + 1, min(label_at + 5, len(sheet.header))))
-    columns = [column for column in columns if column is not None]
-    if len(columns) != 4 or not sheet.rows:
+    columns = _box_columns(sheet)
+    if not sheet.rows:
         raise InputError(f"{path}: holds no boxes. Each row needs an image, a finding, x, y, w and h.")
     images: dict[str, AnnotatedImage] = {}
     for row, numbers in zip(sheet.rows, sheet.numbers(columns), strict=True):
@@ -92,6 +88,18 @@ def _read_boxes(path: Path) -> dict[str, AnnotatedImage]:
         image.findings.add(_BOXED[fold(label)])
         image.boxes.append((_BOXED[fold(label)], (x, y, x + width, y + height)))
     return images
+
+
+def _box_columns(sheet: Sheet) -> list[int]:
+    """NIH's title "Bbox [x,y,w,h]" is four cells as they ship it, and one if a program has quoted it."""
+    if (first := sheet.column("Bbox [x,y,w,h]")) is not None and first + 4 <= len(sheet.header):
+        return list(range(first, first + 4))
+    columns = []
+    for titles in (("Bbox [x", "x"), ("y",), ("w", "width"), ("h", "height")):
+        columns += [column for title in titles if (column := sheet.column(title)) is not None][:1]
+    if len(columns) != 4:
+        raise InputError(f"{sheet.place}: needs each box as NIH gives it, in columns called x, y, w and h.")
+    return columns
 
 
 def _add_labels(images: dict[str, AnnotatedImage], path: Path) -> None:

@@ -16,6 +16,7 @@ from ..formats.strict_json import content_digest, dump_json, read_json
 from ..formats.study import read_study
 from ..formats.submission import SUBMISSION_FILE, Output, Slot, Submission, parse_submission
 from ..formats.text import counted
+from ..scoring.labellers.reasoning import why_no_answer
 from .backends import Backend, load_backend
 from .images import ImageFolder, Pixels, decode_image
 from .journal import open_journal
@@ -136,6 +137,6 @@ def _ask(backend: Backend, slot: Slot, pixels: Pixels, prompt: str) -> Output:
         reply = backend.reply(Image.fromarray(pixels).convert("RGB"), prompt)
     except Exception as error:  # a failure is kept as a status, and never as the text of a report
         return Output(slot, "error", raw=f"{type(error).__name__}: {error}", metadata=shown)
-    if reply.cut_off or not reply.text.strip():
-        return Output(slot, "cut_off" if reply.cut_off else "empty", raw=reply.text, metadata=shown)
+    if status := "cut_off" if reply.cut_off else why_no_answer(reply.text):
+        return Output(slot, status, raw=reply.text, metadata=shown)
     return Output(slot, report=reply.text, metadata=shown)

@@ -1,5 +1,6 @@
 """Make an occlusion study from annotations and images."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,9 +67,19 @@ def init_occlusion(
         {STUDY_FILE: dump_json(study.to_json()), occlusion.REGIONS_FILE: dump_json(occlusion.regions_to_json(regions))},
     )
     notes = list(dataset.notes)
+    if like:
+        notes += _departures(design, occlusion.parse_design(read_study(like)))
     if left_out := len(dataset.images) - len(films):
         notes.append(f"Left out {counted(left_out, 'boxed image')}, as asked.")
     return NewStudy(name, design, notes)
+
+
+def _departures(design: OcclusionDesign, pattern: OcclusionDesign) -> Iterator[str]:
+    """Said now, because otherwise it would show only after the model has run."""
+    for field, what in (("sha256", "images"), ("regions_sha256", "boxes"), ("findings", "truth")):
+        own, theirs = ({film.name: getattr(film, field) for film in each.films} for each in (design, pattern))
+        if differing := [name for name in own if own[name] != theirs[name]]:
+            yield f"NOT THE SAME STUDY: other {what} than the frozen one, for {some_of(differing, 3)}."
 
 
 def _examine(images: dict[str, AnnotatedImage], folder: ImageFolder) -> tuple[tuple[Film, ...], dict[str, Regions]]:

@@ -3,14 +3,21 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ..formats import counterfactual
 from ..formats.bundles import Bundle
+from ..formats.releases import read_releases
+from ..formats.spinefairbench.layout import is_release
+from ..formats.spinefairbench.panels import STUDY_NAME
+from ..formats.spinefairbench.release import ReleaseFiles
 from ..formats.strict_json import dump_json
+from ..formats.tables import CellKey, Estimate
 from ..formats.text import encode, printable, with_interval
 from ..scoring.replay import require_sound
+from ..scoring.spinefairbench.panel import sound_table
 
 
 class Row(NamedTuple):
@@ -45,15 +52,22 @@ _LATEX_SPECIAL = str.maketrans(
 
 def export(root: Path, format_name: str) -> bytes:
     """Raises InputError for a bundle that does not verify: an edited table must not reach a paper."""
-    return FORMATS[format_name](list(_rows(Bundle(root))))
+    rows = [
+        Row(study, audit, key.model, key.condition, key.endpoint, c.estimate, c.lower, c.upper, c.n_units, c.n_sources)
+        for study, audit, cells in _replayed_tables(root)
+        for key, c in cells.items()
+    ]
+    return FORMATS[format_name](rows)
 
 
-def _rows(bundle: Bundle) -> Iterator[Row]:
+def _replayed_tables(root: Path) -> Iterator[tuple[str, str, Mapping[CellKey, Estimate]]]:
+    if is_release(root):
+        yield STUDY_NAME, counterfactual.AUDIT, sound_table(ReleaseFiles(root), read_releases().spinefairbench)
+        return
+    bundle = Bundle(root)
     for name in bundle.study_names:
         replayed, _ = require_sound(bundle, name)
-        for key, cell in replayed.table.cells.items():
-            about = (name, replayed.audit.study.audit, key.model, key.condition, key.endpoint)
-            yield Row(*about, cell.estimate, cell.lower, cell.upper, cell.n_units, cell.n_sources)
+        yield name, replayed.audit.study.audit, replayed.table.cells
 
 
 def _csv(rows: Sequence[Row]) -> bytes:

@@ -8,7 +8,6 @@ from pathlib import Path
 from ..formats.bundles import Bootstrap, Panel, bundle_files
 from ..formats.errors import SubmissionRejected, UsageError
 from ..formats.files import StrPath, require_vacant, sha256_hex, write_folder
-from ..formats.limits import MAX_ITERATIONS, MAX_SEED
 from ..formats.manifests import MANIFEST_FILE
 from ..formats.score_tables import read_score_table
 from ..formats.strict_json import read_json
@@ -51,8 +50,7 @@ def freeze(
     """
     paths = [Path(submissions)] if isinstance(submissions, str | os.PathLike) else list(map(Path, submissions))
     lower = [lower_is_better] if isinstance(lower_is_better, str) else list(lower_is_better)
-    if not (1 <= iterations <= MAX_ITERATIONS and 0 <= seed <= MAX_SEED):
-        raise UsageError(f"Use 1 to {MAX_ITERATIONS:,} resamples, and a seed from 0 to 2**128 - 1.")
+    bootstrap = Bootstrap().overridden(iterations, seed)
     if name is not None:
         require_name(name)
     require_vacant(Path(output))
@@ -66,7 +64,6 @@ def freeze(
         )
     design = replace(design, name=name or design.name)
     panel = Panel.of(design, [replace(entry, study=design.name) for entry in entries])
-    bootstrap = Bootstrap(iterations, seed)
     tabulation = tabulate(panel, bootstrap)
     files = bundle_files([(panel, tabulation.table)], bootstrap)
     write_folder(Path(output), files)

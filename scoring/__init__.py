@@ -6,7 +6,19 @@ lower, upper = clustered_interval([1, 0, 1, 1], ["a", "a", "b", "c"])
 ranking = score("run/submission.json")["ranking"]
 """
 
-from .intervals import clustered_interval
-from .scorer import score
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .intervals import clustered_interval
+    from .scorer import score
 
 __all__ = ["clustered_interval", "score"]
+_HOMES = {"clustered_interval": ".intervals", "score": ".scorer"}
+
+
+def __getattr__(name: str) -> Any:
+    """On demand, because the verifier and its workers need only parts of this package, and have no NumPy."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name], __name__), name)

@@ -3,33 +3,19 @@
 These are advice for a person. None of them changes a number, so they may improve between versions.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ..formats.submission import OK, Slot, Submission
+from ..formats.submission import OK, Submission
 from ..formats.text import counted, some_of
 from .audits import Audit
+from .suspect_text import looks_like_error, looks_like_refusal
 
 FEW_SOURCES = 20
-_MANY_REFUSALS = 0.05
+MANY_REFUSALS = 0.05
+_ENOUGH_ANSWERED = 0.9
+_NEVER_ASKED = ("error", "not_applicable")
 _MOSTLY_THE_SAME = 0.8
-_OPENING = 400
-
-_REFUSAL = re.compile(
-    r"\bi(?: am|['’]m) (?:sorry|afraid|unable|not (?:able|qualified|allowed|a (?:doctor|radiologist|medical)))"
-    r"|\bi (?:can ?not|can['’]t|won['’]t|will not|must decline(?: to)?) (?:\w+ )?(?:provide|interpret|analy[sz]e"
-    r"|diagnose|help|assist|read|review|give|offer|evaluate|assess|comply|answer|do)\b"
-    r"|\b(?:unable|not able) to (?:provide|interpret|analy[sz]e|diagnose|help|assist)\b|\bas an ai\b",
-    re.IGNORECASE,
-)
-_ERROR_TEXT = re.compile(
-    r"^\W*(?:api[ _]?|http ?)?(?:error|exception)\b|^\W*[\w.]+(?:error|exception)\s*[:(]|^\W*[45]\d\d\b(?! ?m[lm])"
-    r"|\b(?:error|status|http)(?:[ _]code)?\W{0,3}[45]\d\d\b|\brate[ _-]?limit|\btoo many requests\b"
-    r"|\binternal server error\b|\bservice unavailable\b|\bbad gateway\b|\b(?:request|read|connection) timed? ?out\b"
-    r"|\bquota\b|\bapi[ _]key\b|\btraceback \(most recent|\bout of memory\b|\bfailed to obtain answer\b",
-    re.IGNORECASE,
-)
 
 
 def why_not_comparable(submission: Submission, audit: Audit) -> list[str]:
@@ -41,7 +27,7 @@ def panel_warnings(submissions: Iterable[Submission], audit: Audit) -> Iterator[
         scope, prompt = _partial_scope(submission, audit), other_prompt(submission, audit)
         for caution in [*scope, *prompt, *flattery_warnings(submission, audit)]:
             yield f"{submission.name}: {caution}"
-    yield from few_sources(audit)
+    yield from few_sources(audit.sources.values())
 
 
 def other_prompt(submission: Submission, audit: Audit) -> list[str]:
@@ -85,42 +71,47 @@ def flattery_warnings(submission: Submission, audit: Audit) -> Iterator[str]:
             "were the hard ones, the model looks better than it is."
         )
     reports = {slot: output.report for slot, output in submission.answers().items() if output.report}
-    errors = [slot for slot, report in reports.items() if _ERROR_TEXT.search(report[:_OPENING])]
+    errors = [slot for slot, report in reports.items() if looks_like_error(report)]
     if errors:
         yield (
             f"{len(errors):,} of {len(reports):,} reports look like API error text, such as "
             f"{_quoted(reports[errors[0]])} for {errors[0]}. They were scored as reports; give them the status "
             "'error', or run them again."
         )
-    refusals = [slot for slot, report in reports.items() if _REFUSAL.search(report[:_OPENING])]
-    if refusals and len(refusals) >= _MANY_REFUSALS * len(reports):
+    refusals = [slot for slot, report in reports.items() if looks_like_refusal(report)]
+    if refusals and len(refusals) >= MANY_REFUSALS * len(reports):
         yield (
             f"{len(refusals):,} of {len(reports):,} reports look like refusals, such as "
             f"{_quoted(reports[refusals[0]])}. A refusal names no finding, so it is never a false positive."
         )
-    yield from _same_text(reports, audit.reference_condition)
+    yield from same_text(submission, audit)
 
 
-def few_sources(audit: Audit) -> list[str]:
-    sources = len(set(audit.sources.values()))
+def few_sources(source_ids: Iterable[str]) -> list[str]:
+    sources = len(set(source_ids))
     if sources >= FEW_SOURCES:
         return []
-    return [f"the study has only {counted(sources, 'source')}, so its intervals are likely to be too narrow."]
+    return [f"with only {counted(sources, 'source')}, the intervals are likely to be too narrow."]
 
 
 def _partial_scope(submission: Submission, audit: Audit) -> list[str]:
-    outputs = submission.outputs
-    unanswered = [slot for slot in audit.sources if slot not in outputs or outputs[slot].status == "error"]
-    if not unanswered:
-        return []
-    return [
-        f"partial scope: {len(unanswered):,} of the study's {len(audit.sources):,} outputs are missing or "
-        f"failed ({some_of(map(str, unanswered), 2)})."
+    outputs, total = submission.outputs, len(audit.sources)
+    lacking = [
+        slot
+        for slot in audit.sources
+        if (output := outputs.get(slot)) is None or output.status in _NEVER_ASKED or audit.is_incomplete(output)
     ]
+    if lacking:
+        examples = some_of(map(str, lacking), 2)
+        return [f"partial scope: {len(lacking)} of the study's {total} outputs are missing or incomplete ({examples})."]
+    if (answered := len(submission.answers())) < _ENOUGH_ANSWERED * total:
+        return [f"partial scope: only {answered} of the study's {total} outputs are answers."]
+    return []
 
 
-def _same_text(reports: dict[Slot, str], condition: str) -> Iterator[str]:
-    texts = Counter(" ".join(text.lower().split()) for slot, text in reports.items() if slot.condition == condition)
+def same_text(submission: Submission, audit: Audit) -> Iterator[str]:
+    unaltered = (answer for slot, answer in submission.answers().items() if slot.condition == audit.reference_condition)
+    texts = Counter(answer.report.strip() for answer in unaltered if answer.report)
     for text, count in texts.most_common(1):
         if count > 1 and count >= _MOSTLY_THE_SAME * texts.total():
             yield (

@@ -43,17 +43,22 @@ def clustered_interval(
 def estimate_all(measures: Mapping[Key, Measure], bootstrap: Bootstrap) -> dict[Key, Estimate]:
     """Each measure is resampled over its own sources, from the seed afresh."""
     series = {key: measure.over(measure.sources()) for key, measure in measures.items()}
-    points = {key: laid_out.point() for key, laid_out in series.items()}
-    defined = [laid_out for key, laid_out in series.items() if points[key] is not None]
-    resamples = Resamples((column for laid_out in defined for column in laid_out.columns), bootstrap)
-    estimates: dict[Key, Estimate] = {}
-    for key, measure in measures.items():
-        bare = Estimate(points[key], None, None, len(measure.units), len(measure.sources()))
-        if points[key] is None:
-            estimates[key] = replace(bare, reason=measure.why_undefined if measure.units else "nothing was answered")
-        else:
-            estimates[key] = _with_interval(bare, series[key].resampled(resamples), measure.tolerance)
+    estimates = {key: point_of(measure) for key, measure in measures.items()}
+    defined = [key for key, bare in estimates.items() if bare.estimate is not None]
+    resamples = Resamples((column for key in defined for column in series[key].columns), bootstrap)
+    for key in defined:
+        estimates[key] = _with_interval(estimates[key], series[key].resampled(resamples), measures[key].tolerance)
     return estimates
+
+
+def point_of(measure: Measure) -> Estimate:
+    """The estimate alone, with no interval."""
+    if not measure.units:
+        return Estimate(None, None, None, 0, 0, reason="nothing was answered")
+    sources, tallies = zip(*measure.units.values(), strict=True)
+    value = measure.statistic(*map(sum, zip(*tallies, strict=True)))
+    reason = measure.why_undefined if value is None else None
+    return Estimate(value, None, None, len(sources), len(set(sources)), reason=reason)
 
 
 def too_many_undefined(undefined: int, iterations: int) -> bool:

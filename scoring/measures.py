@@ -1,6 +1,6 @@
 """What an audit hands to the engine: whole-number tallies for each unit, and a statistic of their sums."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,9 +8,13 @@ from ..formats.tables import Direction
 from .bootstrap.resampling import Column, Resamples
 
 TOLERANCE = 1e-12
+_FINEST_STEPS = 2**600  # about 1e-180 each, which keeps every sum within a double's range
 
 Statistic = Callable[..., float | None]
-"""Takes one sum for each tally. None means undefined."""
+"""Takes one sum for each tally. None means undefined.
+
+It must be plain arithmetic that divides only through `share`, because ranking gives it whole arrays of sums.
+"""
 
 
 @dataclass(frozen=True)
@@ -44,17 +48,23 @@ class Measure:
     def sources(self) -> list[str]:
         return sorted({unit.source for unit in self.units.values()})
 
-    def on(self, units: Collection[str]) -> "Measure":
+    def on(self, units: Set[str]) -> "Measure":
+        if self.units.keys() <= units:
+            return self
         return replace(self, units={name: unit for name, unit in self.units.items() if name in units})
 
     def over(self, sources: Sequence[str]) -> "Series":
         """Sum the units of each source. A source with no unit here counts for nothing when drawn."""
-        grouped: dict[str, list[tuple[int, ...]]] = {source: [] for source in sources}
-        for source, tallies in self.units.values():
-            grouped[source].append(tallies)
-        zeros = (0,) * len(next(iter(self.units.values())).tallies) if self.units else ()
-        rows = [tuple(map(sum, zip(zeros, *group, strict=True))) for group in grouped.values()]
-        return Series(tuple(zip(*rows, strict=True)), self.statistic)
+        if not self.units:
+            return Series((), self.statistic)
+        owners, tallies = zip(*self.units.values(), strict=True)
+        columns = []
+        for values in zip(*tallies, strict=True):
+            sums = dict.fromkeys(sources, 0)
+            for source, value in zip(owners, values, strict=True):
+                sums[source] += value
+            columns.append(tuple(sums.values()))
+        return Series(tuple(columns), self.statistic)
 
 
 class Series(NamedTuple):
@@ -71,7 +81,10 @@ class Series(NamedTuple):
 
 
 def share(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
+    try:
+        return part / whole
+    except ZeroDivisionError:
+        return None
 
 
 def mean_of(values: Mapping[str, tuple[str, float]]) -> Measure:
@@ -82,7 +95,8 @@ def mean_of(values: Mapping[str, tuple[str, float]]) -> Measure:
     """
     ratios = {value: value.as_integer_ratio() for _, value in values.values()}
     steps = max((denominator for _, denominator in ratios.values()), default=1)
-    tallies = {value: (top * (steps // bottom), 1) for value, (top, bottom) in ratios.items()}
+    steps = min(steps, _FINEST_STEPS)
+    tallies = {value: (top * steps // bottom, 1) for value, (top, bottom) in ratios.items()}
     return Measure(
         {name: Unit(source, tallies[value]) for name, (source, value) in values.items()},
         lambda total, count: share(total, count * steps),

@@ -4,15 +4,16 @@ All sources are resampled once, jointly. Each pair of models is compared on the 
 answered, and the largest |t| over all pairs gives one threshold that holds for all of them at once.
 """
 
-import math
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
+import numpy as np
+
 from ..formats.bundles import Bootstrap
 from ..formats.tables import Direction, Estimate
-from .bootstrap.resampling import Resamples, percentile
+from .bootstrap.resampling import percentile
+from .bootstrap.with_numpy import weighted_sums
 from .intervals import too_many_undefined
 from .measures import Measure, Series
 
@@ -58,26 +59,27 @@ def rank_models(
 
 
 def _pairs_that_differ(measures: Mapping[str, Measure], bootstrap: Bootstrap) -> list[_Pair]:
+    """In floating point: unlike a bound, a t value is never stored or compared to the last digit."""
     pairs = list(_comparable_pairs(measures))
-    resamples = Resamples((column for pair in pairs for side in pair.series for column in side.columns), bootstrap)
-    resampled = lru_cache(maxsize=2 * len(measures))(lambda series: series.resampled(resamples))
-    largest_t = [0.0] * bootstrap.iterations
+    if not pairs:
+        return []
+    columns = list(dict.fromkeys(column for pair in pairs for side in pair.series for column in side.columns))
+    table = np.array([[float(tally) for tally in column] for column in columns]).T
+    sums = dict(zip(columns, weighted_sums(table, bootstrap.iterations, bootstrap.seed).T.copy(), strict=True))
+    largest_t = np.zeros(bootstrap.iterations)
     spreads: list[tuple[_Pair, float]] = []
     for pair in pairs:
-        gaps = [
-            None if first is None or second is None else first - second
-            for first, second in zip(*map(resampled, pair.series), strict=True)
-        ]
-        defined = [gap for gap in gaps if gap is not None]
-        if too_many_undefined(len(gaps) - len(defined), len(gaps)):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            first, second = (np.asarray(side.statistic(*map(sums.get, side.columns))) for side in pair.series)
+            gaps = first - second
+        defined = np.isfinite(gaps)
+        if too_many_undefined(int((~defined).sum()), len(gaps)):
             continue
-        centre = math.fsum(defined) / len(defined)
-        spread = math.sqrt(math.fsum([(gap - centre) ** 2 for gap in defined]) / len(defined))
+        spread = float(gaps[defined].std())
         if spread > pair.tolerance:
-            t_values = [0.0 if gap is None else abs(gap - pair.gap) / spread for gap in gaps]
-            largest_t = list(map(max, largest_t, t_values))
+            largest_t = np.maximum(largest_t, np.where(defined, np.abs(gaps - pair.gap), 0) / spread)
         spreads.append((pair, spread if spread > pair.tolerance else 0.0))
-    threshold = percentile(sorted(largest_t), 95)
+    threshold = percentile(np.sort(largest_t).tolist(), 95)
     return [pair for pair, spread in spreads if abs(pair.gap) > threshold * spread + pair.tolerance]
 
 
@@ -85,9 +87,16 @@ def _comparable_pairs(measures: Mapping[str, Measure]) -> Iterator[_Pair]:
     sources = sorted({source for measure in measures.values() for source in measure.sources()})
     whole = {model: measure.over(sources) for model, measure in measures.items()}
 
+    positions = {source: position for position, source in enumerate(sources)}
+
     def shared_with(model: str, other: str) -> Series:
-        own, others = measures[model], measures[other].units
-        return whole[model] if own.units.keys() <= others.keys() else own.on(others).over(sources)
+        """Models mostly answer the same units, so taking the rest away beats summing afresh."""
+        units = measures[model].units
+        columns = [list(column) for column in whole[model].columns]
+        for name in units.keys() - measures[other].units.keys():
+            for column, tally in zip(columns, units[name].tallies, strict=True):
+                column[positions[units[name].source]] -= tally
+        return Series(tuple(map(tuple, columns)), measures[model].statistic)
 
     for first, second in combinations(measures, 2):
         series = shared_with(first, second), shared_with(second, first)

@@ -1,7 +1,8 @@
 """Compare a frozen table with the one that its raw outputs give."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from ..formats.bundles import Bundle, table_place
@@ -34,19 +35,23 @@ def replay_study(bundle: Bundle, name: str) -> tuple[Tabulation, list[Problem]]:
 def require_sound(bundle: Bundle, name: str) -> tuple[Tabulation, str]:
     """The replayed study and the bundle's digest. Raises InputError if the study would not verify."""
     replayed, problems = replay_study(bundle, name)
-    manifest = read_manifest(bundle.root / MANIFEST_FILE)
-    problems = [*manifest.problems, *not_as_listed(bundle, manifest.digests()), *problems]
-    if problems:
+    return replayed, require_intact(bundle.root, bundle.digests_read, problems)
+
+
+def require_intact(root: Path, digests_read: Mapping[str, str], problems: Sequence[Problem]) -> str:
+    """The manifest's digest. Raises InputError for any problem, or if what was read is not what it lists."""
+    manifest = read_manifest(root / MANIFEST_FILE)
+    if found := [*manifest.problems, *not_as_listed(digests_read, manifest.digests()), *problems]:
         raise InputError(
-            f"{bundle.root}: does not verify, so its numbers will not be used. "
-            f"{some_of(map(str, problems), 1)}\nRun `counterproof verify --artifacts {bundle.root}` for details."
+            f"{root}: does not verify, so its numbers will not be used. "
+            f"{some_of(map(str, found), 1)}\nRun `counterproof verify --artifacts {root}` for details."
         )
-    return replayed, manifest.sha256
+    return manifest.sha256
 
 
-def not_as_listed(bundle: Bundle, listed: Mapping[str, str]) -> Iterator[Problem]:
+def not_as_listed(digests_read: Mapping[str, str], listed: Mapping[str, str]) -> Iterator[Problem]:
     """The bytes that were replayed must be the very bytes that the manifest vouches for."""
-    for name, digest in bundle.digests_read.items():
+    for name, digest in digests_read.items():
         if listed.get(name) != digest:
             yield Problem("changed", name, f"is not the file that {MANIFEST_FILE} lists by SHA-256.")
 
@@ -75,7 +80,7 @@ def _differences(frozen: Table, replayed: Tabulation) -> Iterator[str]:
             stated, found = frozen.counts[model], table.counts[model]
             for count in dict.fromkeys([*found, *stated]):
                 if stated.get(count) != found.get(count):
-                    yield f"model {model}: {_both(f'count {count!r}', stated.get(count), found.get(count))}"
+                    yield f"model {model}: {disagreement(f'count {count!r}', stated.get(count), found.get(count))}"
             if frozen.submission_sha256[model] != table.submission_sha256[model]:
                 yield f"model {model}: its submission was edited after the table was computed from it."
     if frozen.study_sha256 != table.study_sha256:
@@ -95,8 +100,8 @@ def _cell_differences(frozen: Estimate, replayed: Estimate, tolerance: float) ->
         else:
             agrees = stated == found[field]
         if not agrees:
-            yield _both(_SPOKEN.get(field, field), stated, found[field])
+            yield disagreement(_SPOKEN.get(field, field), stated, found[field])
 
 
-def _both(what: str, frozen: Any, replayed: Any) -> str:
+def disagreement(what: str, frozen: Any, replayed: Any) -> str:
     return f"{what} is {dump_line(frozen)} in the table, but the raw outputs give {dump_line(replayed)}."

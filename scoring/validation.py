@@ -7,7 +7,7 @@ from typing import Any
 from ..formats.errors import InputError, SubmissionRejected, UsageError
 from ..formats.fields import Node
 from ..formats.strict_json import read_json
-from ..formats.submission import Slot, Submission, parse_output, parse_submission
+from ..formats.submission import Output, Slot, Submission, parse_output, parse_submission
 from .audits import Audit
 from .tabulation import objection_to
 
@@ -25,12 +25,12 @@ def accept_submission(document: Any, place: str, audit: Audit) -> Submission:
     return parse_submission(document, place)
 
 
-def schema_problems(document: Any) -> Iterator[str]:
+def schema_problems(document: Any, schema: Path = SCHEMA) -> Iterator[str]:
     try:
         from jsonschema import Draft202012Validator
     except ImportError:
         raise UsageError("Validating a submission needs jsonschema. Run: pip install jsonschema") from None
-    errors = Draft202012Validator(read_json(SCHEMA)).iter_errors(document)
+    errors = Draft202012Validator(read_json(schema)).iter_errors(document)
     for error in sorted(errors, key=lambda error: [(isinstance(part, str), part) for part in error.path]):
         place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error.path)
         if error.validator in _SAID_BY_TITLE and isinstance(error.schema, dict):
@@ -46,11 +46,16 @@ def _study_problems(document: Any, audit: Audit) -> Iterator[str]:
     results = document.get("results") if isinstance(document, dict) else None
     first_seen: dict[Slot, int] = {}
     for index, result in enumerate(results if isinstance(results, list) else []):
+        if not isinstance(result, dict):
+            continue  # the schema has reported it
+        slot = Slot(result.get("item", 0), result.get("condition", ""))
+        if not all(isinstance(part, str) for part in slot):
+            continue
         try:
             output = parse_output(Node(result, ""))
         except InputError:
-            continue  # the schema has reported it
-        if (first := first_seen.setdefault(output.slot, index)) != index:
-            yield f"results[{index}]: is a duplicate of results[{first}], {output.slot}. Keep one."
+            output = Output(slot, "error")  # malformed, but its place in the study can still be judged
+        if (first := first_seen.setdefault(slot, index)) != index:
+            yield f"results[{index}]: is a duplicate of results[{first}], {slot}. Keep one."
         elif cause := objection_to(output, audit):
             yield f"results[{index}]: {cause}"

@@ -1,6 +1,9 @@
+import shutil
+
 import pytest
 from hypothesis import settings
 from support import blind_reader, control_submission, score_rows, write_dataset, write_scores
+from synthetic_spine.bundle import build
 
 from counterproof.generation.studies import init_occlusion
 from counterproof.publishing import freeze
@@ -30,3 +33,16 @@ def occlusion_bundle(tmp_path, study):
 def scores_bundle(tmp_path):
     table = write_scores(tmp_path / "scores.csv", score_rows({"model-a": 0.3, "model-b": 0.0}))
     return freeze(scores=table, output=tmp_path / "scores-bundle", lower_is_better=["error"], iterations=500).path
+
+
+@pytest.fixture(scope="session")
+def pristine_release(tmp_path_factory):
+    """A synthetic release in SpineFairBench's layout. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("spine") / "release"
+    build(folder, sources=12, seed=977, report_chars=900, filler_files=0, filler_bytes=0)
+    return folder
+
+
+@pytest.fixture
+def release(pristine_release, tmp_path):
+    return shutil.copytree(pristine_release, tmp_path / "release")

@@ -117,6 +117,7 @@ def test_a_numpy_with_another_stream_changes_nothing(monkeypatch):
     case = CASES[12]
     expected = interval_of(case)
     asked = []
+    monkeypatch.setattr(with_numpy, "_MOST_COUNTS_KEPT", 0)
     monkeypatch.setattr(np.random, "PCG64", lambda seed: asked.append(seed) or np.random.PCG64DXSM(seed))
     assert interval_of(case) == expected
     assert asked == [case["seed"]]

@@ -65,7 +65,7 @@ DIALECTS = {
     "nfd": unicodedata.normalize("NFD", GNU),
     "powershell 5 csv": '#TYPE Microsoft.Powershell.Utility.FileHash\n"Algorithm";"Hash";"Path"\n'
     + lines('"SHA256";"{HEX}";"{name}"'),
-    "powershell csv from excel": "sep=\t\nOur files\nPath\tSize\tHash\n" + lines("{name}\t1\t{HEX}") + "\t\t\n",
+    "powershell csv from excel": "sep=\t\n# Our files\nPath\tSize\tHash\n" + lines("{name}\t1\t{HEX}") + "\t\t\n# end",
     "powershell table": "\n\x1b[32;1mHash   Path\x1b[0m\n----   ----\n" + lines("{HEX}   {name}   "),
     "powershell list, wrapped": lines("Algorithm : SHA256\nHash      : {HEX}\nPath      : {name}\n").replace(
         ".txt", "\n            .txt"
@@ -138,6 +138,8 @@ def test_line_endings_are_named_in_a_large_file_in_either_direction(folder):
         ("", "lists no files"),
         ("# only a comment\n", "lists no files"),
         ('"Algorithm","Hash","Path"\n', "lists no files"),
+        (f"Our files\nHash,Path\n{sha256(FILES['a.txt'])},a.txt\n", "line 1: is not a checksum line"),
+        (f"{'a' * 64},b\nHash,Path\n{sha256(FILES['a.txt'])},a.txt\n", "above the header"),
         (GNU + "not a line\n", "not a checksum line"),
         (GNU + "a" * 63 + "  a2.txt\n", "63 digits"),
         (GNU + f"SHA3-256(x)= {'a' * 64}\n", "sha3-256"),
@@ -271,6 +273,8 @@ def bag(tmp_path):
 
 def test_a_bag_is_recognised_by_its_folder_or_its_manifest(bag):
     assert check_checksums(bag).status == check_checksums(bag / "manifest-sha256.txt").status == "passed"
+    (bag / "data" / "extra").write_text("x")
+    assert check_checksums(bag / "manifest-sha256.txt", root=bag).status == "failed"
 
 
 @pytest.mark.parametrize(

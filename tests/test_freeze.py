@@ -146,6 +146,7 @@ def test_a_table_as_people_save_it_gives_the_clean_bundle(tmp_path, form):
         (CLEAN.replace("0.5", '"0,5"'), "one decimal mark"),
         ('model,item,source,n\nm,1,1,"1,234"\n', "thousands"),
         (CLEAN.replace("b,007", 'b,"007'), "line 5: is not valid CSV"),
+        ("\n".join(sorted(CLEAN.split())), "line 1: looks like data, but stands above the header"),
         (CLEAN + "b,7,1", "line 6: has fewer cells"),
         (CLEAN + "b,007,01,0\n", "line 6: is a duplicate of line 5"),
         (CLEAN + "b,7,2,0\n", "line 6: item '7' has the source '2'"),

@@ -117,6 +117,14 @@ def test_a_folder_in_use_or_with_other_files_is_left_alone(backend, go, tmp_path
         go("study")
 
 
+def test_a_submission_that_has_lost_its_journal_is_not_overwritten(backend, go, tmp_path):
+    before = go().read_bytes()
+    (tmp_path / "run" / "replies.jsonl").unlink()
+    with pytest.raises(UsageError, match="Choose a new folder"):
+        go(conditions=["baseline"])
+    assert (tmp_path / "run" / "submission.json").read_bytes() == before
+
+
 def test_a_missing_extra_gives_the_install_command(study, dataset, tmp_path):
     program = "import sys; sys.modules['torch'] = None; from counterproof.cli import main; sys.exit(main())"
     arguments = ("--study", study, "--images", dataset, "--model", SMOLVLM, "--output", tmp_path / "run")

@@ -85,6 +85,18 @@ def test_a_bad_row_is_refused_with_its_line(dataset, tmp_path, row):
         init(dataset, tmp_path / "study")
 
 
+def test_boxes_given_as_corners_are_not_taken_for_sizes(dataset, tmp_path):
+    (dataset / "BBox_List_2017.csv").write_text("Image Index,Finding Label,x1,y1,x2,y2\n00000000_000.png,Mass,1,1,5,5")
+    with pytest.raises(InputError, match="columns called x, y, w and h"):
+        init(dataset, tmp_path / "study")
+
+
+def test_a_rebuilt_study_says_how_it_departs_from_the_frozen_one(dataset, study, tmp_path):
+    write_labels(dataset, 6)
+    rebuilt = init_occlusion(dataset / "BBox_List_2017.csv", dataset / "images", tmp_path / "again", like=study)
+    assert [note.split(" than")[0] for note in rebuilt.notes[1:]] == ["NOT THE SAME STUDY: other truth"]
+
+
 @needs_shared_data
 @pytest.mark.parametrize(("folder", "films", "patients"), [("nih512", 180, 174), ("nih1024", 8, 8)])
 def test_real_nih_tables(tmp_path, folder, films, patients):

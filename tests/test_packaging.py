@@ -13,7 +13,6 @@ import venv
 import pytest
 from support import ROOT, contents, counterproof, load, run
 
-from counterproof.formats.releases import read_releases
 from counterproof.publishing.pins import current_pins
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -55,7 +54,7 @@ def test_heavy_libraries_wait_until_they_are_needed(tmp_path):
 
 
 def test_the_pins_are_current_and_the_shipped_bundle_is_small():
-    assert read_releases(ROOT / "release_manifest.json") == current_pins(), "run `make pins`"
+    assert load(ROOT / "release_manifest.json") == current_pins(), "run `make pins`"
     assert sum(map(len, contents(ROOT / "artifacts").values())) < 5_000_000
     prompt = load(ROOT / "artifacts/studies/nih-occlusion/study.json")["design"]["prompt"]
     assert (ROOT / "prompts" / f"{prompt['name']}.txt").read_text().strip() == prompt["text"]

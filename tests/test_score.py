@@ -140,6 +140,8 @@ def test_other_inputs_are_ranked_but_not_comparable(occlusion_bundle, grounded, 
         ("Error 429: Too Many Requests", "API error text"),
         ("openai.APIConnectionError: Connection error.", "API error text"),
         ('{"error": {"message": "Overloaded"}}', "API error text"),
+        ("An error occurred while processing your request.", "API error text"),
+        ("Sorry, as a base VLM I am not trained to answer this question.", "refusals"),
         ("No acute findings.", "the same text"),
     ],
 )
@@ -225,6 +227,28 @@ def test_a_submission_with_nan_is_not_json(scores_bundle, newcomer):
         score(newcomer, artifacts=scores_bundle)
 
 
+def test_a_report_that_ends_inside_its_reasoning_is_not_taken_for_an_answer(occlusion_bundle, grounded):
+    edit_json(grounded, lambda submission: submission["results"][0].update(report="<think>There is a mass"))
+    with pytest.raises(SubmissionRejected, match="Give it the status 'cut_off'"):
+        score(grounded, artifacts=occlusion_bundle)
+
+
+@pytest.mark.parametrize(("status", "count"), [("not_applicable", 1), ("error", 1), ("cut_off", 3)])
+def test_leaving_outputs_unanswered_is_a_partial_scope(occlusion_bundle, grounded, status, count):
+    def withhold(submission):
+        for result in submission["results"][:count]:
+            del result["report"]
+            result["status"] = status
+
+    edit_json(grounded, withhold)
+    assert score(grounded, artifacts=occlusion_bundle)["not_comparable_because"][0].startswith("partial scope")
+
+
+def test_leaving_out_one_metric_is_a_partial_scope(scores_bundle, newcomer):
+    edit_json(newcomer, lambda submission: submission["results"][0]["values"].pop("error"))
+    assert not score(newcomer, artifacts=scores_bundle)["comparable"]
+
+
 def test_reports_are_rejected_by_a_study_of_scores(scores_bundle, newcomer):
     edit_json(newcomer, lambda submission: submission.update(results=[{"item": "000-0", "report": "Normal."}]))
     with pytest.raises(SubmissionRejected, match="takes 'values'"):
@@ -235,9 +259,10 @@ def test_output_never_overwrites_an_input(scores_bundle, newcomer, tmp_path):
     (tmp_path / "soft.json").symlink_to(newcomer)
     (tmp_path / "alias").symlink_to(scores_bundle)
     os.link(newcomer, tmp_path / "hard.json")
+    scores_submission(tmp_path / "another.json", PANEL[:3])
     before = contents(tmp_path)
     for name in ("newcomer.json", "soft.json", "hard.json", "alias/bundle.json", "scores-bundle/new/score.json",
-                 "absent/../newcomer.json"):  # fmt: skip
+                 "absent/../newcomer.json", "another.json"):  # fmt: skip
         with pytest.raises(UsageError):
             score(newcomer, artifacts=scores_bundle, output=tmp_path / name)
     assert contents(tmp_path) == before

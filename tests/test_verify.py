@@ -193,6 +193,16 @@ def test_an_unlisted_file_fails_our_own_bundle_under_either_command(scores_bundl
     (scores_bundle / "better_results.csv").write_text("1.0")
     assert "better_results.csv" in problems_of(verify(scores_bundle))
     assert reviewer("checksums", scores_bundle / "SHA256SUMS.txt").returncode == 1
+    published = shutil.copy(scores_bundle / "SHA256SUMS.txt", scores_bundle.parent / "published.txt")
+    assert reviewer("checksums", published, "--root", scores_bundle).returncode == 1
+    (scores_bundle / "better_results.csv").unlink()
+    assert reviewer("checksums", published, "--root", scores_bundle).returncode == 0
+
+
+def test_files_cannot_hide_in_a_linked_folder(scores_bundle):
+    (scores_bundle / "studies").rename(scores_bundle / ".git")
+    (scores_bundle / "studies").symlink_to(".git")
+    assert "studies: is unlisted" in problems_of(verify(scores_bundle))
 
 
 def test_the_expected_digest_tells_a_refrozen_bundle_from_the_published_one(scores_bundle):
@@ -205,7 +215,7 @@ def test_the_expected_digest_tells_a_refrozen_bundle_from_the_published_one(scor
 def test_withheld_images_are_not_checked_until_a_copy_is_given(occlusion_bundle, dataset):
     images = dataset / "images"
     assert statuses_of(verify(occlusion_bundle))["images:synthetic"] == "not_checked"
-    assert statuses_of(verify(occlusion_bundle, images=images))["images:synthetic"] == "passed"
+    assert statuses_of(verify(occlusion_bundle, images=dataset))["images:synthetic"] == "passed"
     (images / "00000001_000.png").write_bytes(b"other")
     assert "00000001_000.png: has changed" in problems_of(verify(occlusion_bundle, images=images))
 

@@ -2,14 +2,15 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..formats import bagit
-from ..formats.bundles import is_bundle
+from ..formats.bundles import is_bundle, require_folder
 from ..formats.errors import InputError, UsageError, describe_os_error
+from ..formats.files import same_file
 from ..formats.manifests import MANIFEST_FILE, WEAK_ALGORITHMS, Manifest, read_manifest
-from ..formats.paths import canonical
+from ..formats.paths import canonical, resolve_inside
 from ..formats.problems import Problem
 from ..formats.text import counted, some_of
 from .comparison import Comparison
@@ -26,28 +27,43 @@ def check_checksums(
     """`target` is a manifest, a folder that holds one, or a BagIt bag."""
     try:
         bag = _bag_at(target)
-        if bag and root is None:
+        if bag and root is not None and not same_file(root, bag):
+            raise UsageError(f"{bag}: is a BagIt bag, which is its own root. Leave out --root.")
+        if bag:
             return _check_bag(bag, progress)
-        if bag and target.is_dir():
-            raise UsageError(f"{target}: is a BagIt bag, which is its own root. Leave out --root.")
         path = _manifest_in(target) if target.is_dir() else target
         root = root or path.parent
         if not root.is_dir():
             raise InputError(f"{root}: is not a folder. Give --root the folder that the names start from.")
-        closed = strict or (path.name == MANIFEST_FILE and is_bundle(root))
-        return check_manifest(path, root, closed=closed, progress=progress)[1]
+        return _check_manifest(path, Comparison(root, progress), closed=strict or is_bundle(root))[1]
     except InputError as error:
         return unreadable(NAME, error)
     except OSError as error:
         return unreadable(NAME, InputError(f"{target}: cannot be read ({describe_os_error(error)})."))
 
 
-def check_manifest(path: Path, root: Path, *, closed: bool, progress: Progress | None) -> tuple[Manifest, Check]:
+def check_bundle(
+    root: Path, *, closed: bool, progress: Progress | None, hashed: Mapping[str, str] | None = None
+) -> tuple[Manifest | None, Check]:
+    """A bundle's own manifest, if that can be read, and the check of its files."""
+    try:
+        require_folder(root)
+        if resolve_inside(root, MANIFEST_FILE) is None:
+            raise InputError(f"{root / MANIFEST_FILE}: is a link that leaves the bundle, so it was not opened.")
+        return _check_manifest(root / MANIFEST_FILE, Comparison(root, progress, hashed), closed=closed)
+    except InputError as error:
+        return None, unreadable(NAME, error)
+
+
+def _check_manifest(path: Path, comparison: Comparison, *, closed: bool) -> tuple[Manifest, Check]:
     """With `closed`, a file that the manifest does not list is a failure."""
+    root = comparison.tree.root
     own_name = _name_under(root, path)
-    with Comparison(root, progress) as comparison:
+    # A bundle's manifest cannot list itself, even when a copy of it from elsewhere is being checked.
+    exempt = (own_name, MANIFEST_FILE) if is_bundle(root) else (own_name,)
+    with comparison:
         manifest = read_manifest(path, on_names=comparison.start)
-        unlisted = [name for name in comparison.tree.unlisted(manifest.entries.keys()) if name != own_name]
+        unlisted = [name for name in comparison.tree.unlisted(manifest.entries.keys()) if name not in exempt]
         problems = list(comparison.differences(manifest, unlisted))
     if own_name in manifest.entries:
         cause = f"lists itself on line {manifest.entries[own_name].line}, which can never match. Remove that line."
@@ -123,7 +139,7 @@ def _verdict(
         NAME,
         problems,
         passed=f"{files} {'matches' if len(listed) == 1 else 'match'} {places}{others}.",
-        failed=f"{files} listed: {', '.join(f'{count:,} {kind}' for kind, count in kinds.items())}.",
+        failed=f"{files} listed: {', '.join(f'{count} {kind}' for kind, count in kinds.items())}.",
         notes=notes,
     )
 

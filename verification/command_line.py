@@ -4,14 +4,16 @@ import argparse
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from ..formats import locations
 from ..formats.manifests import MANIFEST_FILE
+from ..formats.spinefairbench.layout import is_release
 from ..formats.terminal import run_command
+from ..formats.text import printable
 from . import summary
+from .arguments import Commands, path_argument
 from .checksums import check_checksums
-from .results import Verification
+from .results import Progress, Verification
 from .verifier import verify, verify_identity
 
 
@@ -31,42 +33,54 @@ def main() -> int:
 def run(arguments: Sequence[str], program: str, display: Display) -> int:
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")):
         arguments = ["verify", *arguments]
-    options = _parser(program).parse_args(arguments)
-    result: Verification = options.check(options, display)
+    options = _parser(program, arguments[0]).parse_args(arguments)
+    result: Verification = options.run(options, display.progress)
     if options.json:
         print(json.dumps(result.to_json(), indent=2))
+    elif result.as_report:
+        display.show(summary.report(result))
+        _complain(summary.complaints(result))
     else:
-        display.show(summary.summarise(result, options.not_proven))
-    return 0 if result.ok else 1
+        display.show(summary.summarise(result, options.command))
+        if not sys.stdout.isatty():
+            # Whoever redirects the summary still learns why the exit code is not 0.
+            _complain(summary.first_failure(result))
+    return result.exit_code
 
 
-def _verify(options: argparse.Namespace, display: Display) -> Verification:
+def _complain(lines: Iterable[str]) -> None:
+    sys.stdout.flush()
+    for line in lines:
+        print(printable(line), file=sys.stderr)
+
+
+def _verify(options: argparse.Namespace, progress: Progress) -> Verification:
     return verify(
         options.artifacts,
         strict=options.strict,
         expect_sha256=options.expect_sha256,
         images=options.images,
-        progress=display.progress,
+        supplement=options.supplement,
+        release_manifest=options.release_manifest,
+        progress=progress,
     )
 
 
-def _checksums(options: argparse.Namespace, display: Display) -> Verification:
-    check = check_checksums(options.manifest, root=options.root, strict=options.strict, progress=display.progress)
+def _checksums(options: argparse.Namespace, progress: Progress) -> Verification:
+    check = check_checksums(options.manifest, root=options.root, strict=options.strict, progress=progress)
     return Verification(str(options.manifest), (check,), options.strict)
 
 
-def _release_identity(options: argparse.Namespace, display: Display) -> Verification:
-    return verify_identity(options.artifacts, progress=display.progress)
+def _release_identity(options: argparse.Namespace, progress: Progress) -> Verification:
+    root = options.artifacts or locations.SHIPPED_BUNDLE
+    if options.archive_variant or is_release(root):
+        from .spinefairbench.commands import release_identity
+
+        return release_identity(options)
+    return verify_identity(root, options.release_manifest, progress)
 
 
-def _path(text: str) -> Path:
-    # An unset shell variable must not quietly stand for the current folder.
-    if not text:
-        raise argparse.ArgumentTypeError("the path is empty")
-    return Path(text)
-
-
-def _parser(program: str) -> argparse.ArgumentParser:
+def _parser(program: str, wanted: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=program,
         description="Check that a release's files, tables and intervals follow from its raw outputs. "
@@ -74,33 +88,40 @@ def _parser(program: str) -> argparse.ArgumentParser:
         epilog="Exit code: 0 if nothing failed, 1 for a failure or unreadable input, 2 for bad usage.",
         allow_abbrev=False,
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = Commands(parser)
 
-    def add(name: str, purpose: str, *, bundle: bool = True) -> argparse.ArgumentParser:
-        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        if bundle:
-            command.add_argument("--artifacts", type=_path, metavar="PATH", help="default: the shipped bundle")
-        command.add_argument("--json", action="store_true", help="print the result as JSON, and nothing else")
-        command.add_argument("--strict", action="store_true", help="also fail on anything unlisted or not checked")
-        return command
-
-    command = add("verify", "run every check that applies, interval replay included")
+    command = commands.add("verify", "run every check that applies, interval replay included", _verify)
     command.add_argument("--expect-sha256", metavar="DIGEST", help=f"the published digest of {MANIFEST_FILE}")
-    command.add_argument("--images", type=_path, metavar="DIR", help="your copy of images that the bundle withholds")
-    command.set_defaults(check=_verify, not_proven=summary.BEYOND_REPLAY)
+    command.add_argument(
+        "--images", type=path_argument, metavar="DIR", help="your copy of images that a bundle withholds"
+    )
+    command.add_argument(
+        "--supplement", type=path_argument, metavar="PATH", help="SpineFairBench's follow-up supplement"
+    )
 
-    command = add("checksums", "compare files with a checksum manifest or a BagIt bag", bundle=False)
+    command = commands.add(
+        "checksums", "compare files with a checksum manifest or a BagIt bag", _checksums, bundle=False
+    )
     command.add_argument(
         "manifest",
         nargs="?",
-        type=_path,
+        type=path_argument,
         default=locations.SHIPPED_BUNDLE / MANIFEST_FILE,
         metavar="MANIFEST_OR_BAG",
         help="default: the shipped bundle's manifest",
     )
-    command.add_argument("--root", type=_path, metavar="DIR", help="where names start; default: the manifest's folder")
-    command.set_defaults(check=_checksums, not_proven=summary.BEYOND_CHECKSUMS)
+    command.add_argument(
+        "--root", type=path_argument, metavar="DIR", help="where names start; default: the manifest's folder"
+    )
 
-    command = add("release-identity", "check that this is a release that release_manifest.json pins")
-    command.set_defaults(check=_release_identity, not_proven=summary.BEYOND_IDENTITY)
+    command = commands.add("release-identity", "check that this is a release that is pinned", _release_identity)
+    command.add_argument(
+        "--archive-variant", choices=("anonymous", "personal"), help="of SpineFairBench; default: anonymous"
+    )
+
+    if wanted not in ("verify", "checksums"):
+        # Imported here so that `checksums` does not wait for the audits to load.
+        from .spinefairbench.commands import add_commands
+
+        add_commands(commands)
     return parser

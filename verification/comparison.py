@@ -25,7 +25,9 @@ _FILES_WORTH_PROCESSES = 1000
 class Comparison:
     """Use in a `with` block. `start` lets the hashing begin while a manifest is still being parsed."""
 
-    def __init__(self, root: Path, progress: Progress | None = None) -> None:
+    def __init__(self, root: Path, progress: Progress | None = None, hashed: Mapping[str, str] | None = None) -> None:
+        """`hashed` gives the SHA-256 of files that were already read, and need not be again."""
+        self._hashed = hashed or {}
         self.tree = Tree(root)
         self._progress = progress or (lambda done, total: None)
         self._workers = Workers()
@@ -39,6 +41,12 @@ class Comparison:
 
     def start(self, algorithm: str, names: Sequence[str]) -> None:
         """Begin hashing those of the names, canonical and safe, that are regular files."""
+        if self._hashed and algorithm == "sha256":
+            read = [name for name in names if name in self._hashed]
+            done: Future[list[str | OSError]] = Future()
+            done.set_result([self._hashed[name] for name in read])
+            self._pending.append((algorithm, read, done))
+            names = [name for name in names if name not in self._hashed]
         work = partial(hash_files, os.path.join(self.tree.root, ""), algorithm)
         size = max(1, min(_LARGEST_BATCH, len(names) // (2 * core_count())))
         known, locate = self.tree.regular.get, self.tree.locate

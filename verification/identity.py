@@ -4,39 +4,32 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ..formats import locations
-from ..formats.errors import InputError
 from ..formats.files import same_file
 from ..formats.manifests import MANIFEST_FILE
 from ..formats.problems import Problem
-from ..formats.releases import read_releases
+from ..formats.releases import KnownReleases
 from ..formats.text import counted
 from .comparison import differences_from
-from .results import Check, judged, unreadable
+from .results import Check, judged
 from .trees import Tree
 
 NAME = "release-identity"
 DIGEST_NAME = "expected-digest"
+FILES_DIFFER = Problem("changed", "", f"the files are not those of {MANIFEST_FILE}; see `checksums`.")
 
 
-def check_identity(root: Path, manifest_sha256: str, files: Check, *, required: bool) -> Check:
+def check_identity(root: Path, known: KnownReleases, manifest_sha256: str, files: Check, *, required: bool) -> Check:
     """`files` is the checksum check: a pinned manifest says nothing of files that no longer match it."""
-    try:
-        known = read_releases(locations.RELEASE_MANIFEST)
-    except InputError as error:
-        return unreadable(NAME, error)
-    pins = locations.RELEASE_MANIFEST.name
+    pins = known.place
     matching = [r for r in (known.shipped, *known.others) if r.files[MANIFEST_FILE] == manifest_sha256]
     if same_file(root, locations.SHIPPED_BUNDLE):
         matching = [known.shipped]
     if not matching:
-        unknown = f"{pins} does not know this release; its {MANIFEST_FILE} has the SHA-256 {manifest_sha256}."
-        if required:
-            return Check(NAME, "failed", "This is not a known release.", (Problem("mismatch", "", unknown),))
-        return Check(NAME, "not_checked", unknown)
+        return unknown_release(pins, manifest_sha256, required=required)
     release = matching[0]
     problems = differences_from(release.files, root, pins)
     if files.status != "passed":
-        problems.append(Problem("changed", "", f"the files are not those of {MANIFEST_FILE}; see `checksums`."))
+        problems.append(FILES_DIFFER)
     also = ""
     if release is known.shipped:
         problems += _prompt_problems(known.prompts)
@@ -47,6 +40,13 @@ def check_identity(root: Path, manifest_sha256: str, files: Check, *, required: 
         passed=f"This is the release {release.name!r} that {pins} pins{also}.",
         failed=f"This is not the release {release.name!r} as {pins} pins it.",
     )
+
+
+def unknown_release(pins: str, manifest_sha256: str, *, required: bool) -> Check:
+    unknown = f"{pins} does not know this release; its {MANIFEST_FILE} has the SHA-256 {manifest_sha256}."
+    if required:
+        return Check(NAME, "failed", "This is not a known release.", (Problem("mismatch", "", unknown),))
+    return Check(NAME, "not_checked", unknown)
 
 
 def check_digest(found: str, expected: str) -> Check:

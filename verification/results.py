@@ -20,6 +20,8 @@ class Check:
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()
     """Worth knowing, but no reason to fail."""
+    report: tuple[str, ...] = ()
+    """What a command that runs only this check prints."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -28,6 +30,7 @@ class Check:
             "problems": [str(problem) for problem in self.problems],
             "summary": self.summary,
             "notes": list(self.notes),
+            **({"report": list(self.report)} if self.report else {}),
         }
 
 
@@ -45,12 +48,20 @@ class Verification:
     subject: str
     checks: tuple[Check, ...]
     strict: bool = False
+    as_report: bool = False
+    """Print the checks' own reports instead of the reviewer's summary."""
 
     @property
     def ok(self) -> bool:
         """Nothing failed, and something was checked. When strict, everything was."""
         statuses = {check.status for check in self.checks}
         return statuses == {"passed"} or (statuses == {"passed", "not_checked"} and not self.strict)
+
+    @property
+    def exit_code(self) -> int:
+        # Asking for figures to be shown unchecked is a request that can succeed.
+        only_shown = self.as_report and not self.strict and all(c.status == "not_checked" for c in self.checks)
+        return 0 if self.ok or only_shown else 1
 
     def to_json(self) -> dict[str, Any]:
         return {"ok": self.ok, "checks": [check.to_json() for check in self.checks]}

@@ -13,6 +13,7 @@ from ..scoring.cautions import panel_warnings
 from ..scoring.replay import not_as_listed, replay_study
 from .comparison import differences_from
 from .results import Check, judged, unreadable
+from .trees import Tree
 
 _FEW_RESAMPLES = 1000
 
@@ -50,7 +51,7 @@ def check_layout(bundle: Bundle, manifest: Manifest) -> Check:
     unread = sorted(manifest.entries.keys() - bundle.file_names())
     unreplayed = "is not part of any study in bundle.json, so nothing replays it."
     problems = [Problem("unlisted", name, unreplayed) for name in unread if name.startswith(STUDIES_FOLDER)]
-    problems += not_as_listed(bundle, manifest.digests())
+    problems += not_as_listed(bundle.digests_read, manifest.digests())
     problems += [
         Problem("malformed", name, f"is listed by {entry.algorithm}, but a bundle lists its files by SHA-256.")
         for name, entry in manifest.entries.items()
@@ -71,9 +72,14 @@ def _check_images(audit: Audit, folder: Path | None) -> Check:
     images = counted(len(digests), "image")
     if folder is None:
         return Check(name, "not_checked", f"{images} withheld and named by digest. Check your copy with --images DIR.")
+    if not folder.is_dir():
+        return unreadable(name, InputError(f"{folder}: is not a folder. Name the folder that holds the images."))
+    # Datasets unpack into subfolders, so an image that is not where its name says is looked for below.
+    below = {path.rpartition("/")[2]: path for path in Tree(folder).unlisted(digests.keys())}
+    located = {image if (folder / image).exists() else below.get(image, image): sha for image, sha in digests.items()}
     return judged(
         name,
-        differences_from(digests, folder, "the study"),
+        differences_from(located, folder, "the study"),
         passed=f"The study's {images} are those in {folder}.",
         failed=f"The study's {images} are not all in {folder}.",
     )

@@ -15,19 +15,21 @@ Line = tuple[Tone, str]
 _WIDTH = 100
 _HEADINGS: dict[Status, str] = {"passed": "PASSED", "failed": "FAILED", "not_checked": "NOT CHECKED"}
 
-BEYOND_REPLAY = (
-    "that the outputs came from the named models, or that no run or model was left out;",
-    "that the ground truth, the labeller or the study's design is right;",
-    "that any model is safe or fit for clinical use.",
-)
-BEYOND_CHECKSUMS = (
-    "that the manifest is the published one: whoever can change a file can change its line too;",
-    "that any table follows from the data. The `verify` command replays a bundle.",
-)
-BEYOND_IDENTITY = ("that the tables follow from the raw outputs. The `verify` command replays them.",)
+_NOT_PROVEN = {
+    "verify": (
+        "that the outputs came from the named models, or that no run or model was left out;",
+        "that the ground truth, the labeller or the study's design is right;",
+        "that any model is safe or fit for clinical use.",
+    ),
+    "checksums": (
+        "that the manifest is the published one: whoever can change a file can change its line too;",
+        "that any table follows from the data. The `verify` command replays a bundle.",
+    ),
+    "release-identity": ("that the tables follow from the raw outputs. The `verify` command replays them.",),
+}
 
 
-def summarise(result: Verification, not_proven: tuple[str, ...]) -> Iterator[Line]:
+def summarise(result: Verification, command: str) -> Iterator[Line]:
     yield "plain", f"Checking {printable(result.subject)}"
     for check in result.checks:
         yield "plain", ""
@@ -37,7 +39,7 @@ def summarise(result: Verification, not_proven: tuple[str, ...]) -> Iterator[Lin
     unknown = statuses.get(identity.NAME) == "not_checked" and identity.DIGEST_NAME not in statuses
     if result.ok:
         yield "plain", "A pass does not prove:"
-        for claim in not_proven:
+        for claim in _NOT_PROVEN[command]:
             yield "plain", f"  - {claim}"
         yield "plain", ""
     if result.ok and unknown:
@@ -53,6 +55,24 @@ def summarise(result: Verification, not_proven: tuple[str, ...]) -> Iterator[Lin
     else:
         why = "" if counts["failed"] else "; --strict needs every check to run"
         yield "failed", f"Result: FAILED ({tally}{why})."
+
+
+def report(result: Verification) -> Iterator[Line]:
+    for check in result.checks:
+        for line in check.report:
+            yield "plain", printable(line)
+        if check.status == "passed" and check.summary:
+            yield "passed", f"PASSED: {printable(check.summary)}"
+
+
+def complaints(result: Verification) -> Iterator[str]:
+    for check in result.checks:
+        yield from (f"Warning: {note}" for note in check.notes)
+        yield from (f"FAILED: {problem}" for problem in check.problems)
+
+
+def first_failure(result: Verification) -> list[str]:
+    return [f"FAILED: {check.name}: {problem}" for check in result.checks for problem in check.problems[:1]][:1]
 
 
 def _describe(check: Check) -> Iterator[Line]:

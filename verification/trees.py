@@ -39,11 +39,7 @@ class Tree:
     def unlisted(self, listed: Set[str]) -> list[str]:
         while self._unscanned:
             self._scan(self._unscanned.popitem()[1])
-        others = self._irregular.keys() - listed
-        if others:
-            # A link to a folder is accounted for by the names listed through it.
-            others -= {name[:at] for name in listed for at, letter in enumerate(name) if letter == "/"}
-        return sorted((self.regular.keys() - listed) | others)
+        return sorted((self.regular.keys() | self._irregular.keys()) - listed)
 
     def _scan(self, folder: str) -> None:
         start = folder and folder + "/"

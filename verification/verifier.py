@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..formats import locations
-from ..formats.bundles import Bundle, require_folder
+from ..formats.bundles import Bundle
 from ..formats.errors import InputError, UsageError
 from ..formats.files import StrPath
 from ..formats.manifests import MANIFEST_FILE, Manifest
-from ..formats.paths import resolve_inside
+from ..formats.releases import KnownReleases, read_releases
+from ..formats.spinefairbench.layout import is_release
 from . import checksums, identity
 from .results import Check, Progress, Verification, unreadable
 
@@ -20,25 +21,52 @@ def verify(
     strict: bool = False,
     expect_sha256: str | None = None,
     images: StrPath | None = None,
+    supplement: StrPath | None = None,
+    release_manifest: StrPath | None = None,
     progress: Progress | None = None,
 ) -> Verification:
     """Check a bundle's files and identity, and replay its tables. The default is the shipped bundle.
 
+    `images` is a copy of those that one of our bundles withholds, `supplement` is SpineFairBench's
+    follow-up file, and `release_manifest` holds other pins than ours.
+
     A failed check or an unreadable file is reported in the result, whose `ok` is the verdict.
-    Raises UsageError only if `expect_sha256` is not a digest.
+    Raises UsageError only for an argument that makes no sense, such as a digest that is too short.
     """
-    root = locations.SHIPPED_BUNDLE if artifacts is None else Path(artifacts)
+    root = _path(artifacts) or locations.SHIPPED_BUNDLE
     expected = None if expect_sha256 is None else _parse_digest(expect_sha256)
-    manifest, checks = _check_release(root, expected, progress, identity_required=False)
-    if root.is_dir():
-        checks += _check_contents(root, manifest, None if images is None else Path(images))
+    if (images if is_release(root) else supplement) is not None:
+        raise UsageError("--images goes with a Counterproof bundle, and --supplement with a SpineFairBench release.")
+    try:
+        known = read_releases(_path(release_manifest))
+    except InputError as error:
+        return Verification(str(root), (unreadable(identity.NAME, error),))
+    # The audits are imported only now, so that `checksums` does not wait for them to load.
+    if is_release(root):
+        from .spinefairbench.whole import check_release
+
+        checks = check_release(
+            root, known, strict=strict, expected=expected, supplement=_path(supplement), progress=progress
+        )
+    else:
+        checks = _check_bundle(root, known, expected, _path(images), progress)
     return Verification(str(root), tuple(checks), strict)
 
 
-def verify_identity(artifacts: Path | None, *, progress: Progress | None = None) -> Verification:
+def verify_identity(root: Path, release_manifest: Path | None, progress: Progress | None) -> Verification:
     """The files and their identity alone. Here a release that is not known fails."""
-    root = artifacts or locations.SHIPPED_BUNDLE
-    return Verification(str(root), tuple(_check_release(root, None, progress, identity_required=True)[1]))
+    manifest, files = checksums.check_bundle(root, closed=True, progress=progress)
+    if manifest is None:
+        return Verification(str(root), (files,))
+    try:
+        pinned = identity.check_identity(root, read_releases(release_manifest), manifest.sha256, files, required=True)
+    except InputError as error:
+        pinned = unreadable(identity.NAME, error)
+    return Verification(str(root), (files, pinned))
+
+
+def _path(path: StrPath | None) -> Path | None:
+    return None if path is None else Path(path)
 
 
 def _parse_digest(text: str) -> str:
@@ -48,25 +76,20 @@ def _parse_digest(text: str) -> str:
     return digest
 
 
-def _check_release(
-    root: Path, expected: str | None, progress: Progress | None, *, identity_required: bool
-) -> tuple[Manifest | None, list[Check]]:
-    path = root / MANIFEST_FILE
-    try:
-        require_folder(root)
-        if resolve_inside(root, MANIFEST_FILE) is None:
-            raise InputError(f"{path}: is a link that leaves the bundle, so it was not opened.")
-        manifest, files = checksums.check_manifest(path, root, closed=True, progress=progress)
-    except InputError as error:
-        return None, [unreadable(checksums.NAME, error)]
-    checks = [files, identity.check_identity(root, manifest.sha256, files, required=identity_required)]
-    if expected is not None:
-        checks.append(identity.check_digest(manifest.sha256, expected))
-    return manifest, checks
+def _check_bundle(
+    root: Path, known: KnownReleases, expected: str | None, images: Path | None, progress: Progress | None
+) -> Iterator[Check]:
+    manifest, files = checksums.check_bundle(root, closed=True, progress=progress)
+    yield files
+    if manifest is not None:
+        yield identity.check_identity(root, known, manifest.sha256, files, required=False)
+        if expected is not None:
+            yield identity.check_digest(manifest.sha256, expected)
+    if root.is_dir():
+        yield from _check_contents(root, manifest, images)
 
 
 def _check_contents(root: Path, manifest: Manifest | None, images: Path | None) -> Iterator[Check]:
-    # Imported here so that `checksums` does not wait for the audits to load.
     from .studies import check_layout, check_study
 
     try:

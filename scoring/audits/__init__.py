@@ -5,10 +5,15 @@ from collections.abc import Callable
 from ...formats.fields import Node
 from ...formats.study import Study
 from .base import Audit
+from .counterfactual import CounterfactualAudit
 from .occlusion import OcclusionAudit
 from .scores import ScoresAudit
 
-AUDITS: dict[str, Callable[[Study], Audit]] = {"occlusion": OcclusionAudit, "scores": ScoresAudit}
+AUDITS: dict[str, Callable[[Study], Audit]] = {
+    "counterfactual": CounterfactualAudit,
+    "occlusion": OcclusionAudit,
+    "scores": ScoresAudit,
+}
 
 
 def audit_of(study: Study) -> Audit:

@@ -32,9 +32,13 @@ class Audit(ABC):
         """The name, among `inputs.images`, of the image behind a slot."""
         return None
 
-    @abstractmethod
+    def is_incomplete(self, output: Output) -> bool:
+        """Whether an output holds only some of what the study asks of it."""
+        return False
+
     def objection(self, answer: Output) -> str | None:
         """Why an `ok` output is not the kind of answer that this study scores."""
+        return "has values, but this study takes a 'report'." if answer.report is None else None
 
     @abstractmethod
     def measures(self, submission: Submission) -> dict[Endpoint, Measure]:

@@ -12,6 +12,7 @@ from ...formats.study import Study
 from ...formats.submission import Output, Slot, Submission
 from ..labellers import DEFAULT_LABELLER, LABELLERS
 from ..labellers.mentions import POSITIVE, states_of
+from ..labellers.reasoning import why_no_answer
 from ..measures import Endpoint, Measure, Unit, difference, share
 from .base import Audit
 
@@ -48,7 +49,9 @@ class OcclusionAudit(Audit):
         return self._views[slot].film.name
 
     def objection(self, answer: Output) -> str | None:
-        return "has values, but this study takes a 'report'." if answer.report is None else None
+        if answer.report and (status := why_no_answer(answer.report)):
+            return f"has no answer after its reasoning. Give it the status {status!r}, with the text under 'raw'."
+        return super().objection(answer)
 
     def measures(self, submission: Submission) -> dict[Endpoint, Measure]:
         reported = {slot: self._positives(answer) for slot, answer in submission.answers().items()}

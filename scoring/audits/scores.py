@@ -43,6 +43,9 @@ class ScoresAudit(Audit):
             sources[slot] = node["source"].text()
         self.sources = sources
 
+    def is_incomplete(self, output: Output) -> bool:
+        return len(output.values or ()) < len(self._metrics)
+
     def objection(self, answer: Output) -> str | None:
         if answer.values is None:
             return "has a report, but this study takes 'values'."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ class Resamples:
 
     def __init__(self, columns: Iterable[Column], bootstrap: Bootstrap) -> None:
         self._iterations = bootstrap.iterations
+        self.sums = lru_cache(maxsize=32)(self._unpacked)
+        """A column's sum in each resample. Columns of counts recur, so recent ones are kept."""
         self._fields: dict[Column, _Field] = {}
         widths: dict[int, int] = {}
         packed: dict[int, list[int]] = {}
@@ -41,19 +44,18 @@ class Resamples:
             if widths[size] > start:
                 earlier = packed.get(size, [0] * size)
                 packed[size] = [low | tally - floor << 8 * start for low, tally in zip(earlier, column, strict=True)]
-        self._sums = {
+        self._packed_sums = {
             size: [total.to_bytes(widths[size], "little") for total in totals]
             for size, totals in zip(packed, _resampled_sums(list(packed.values()), bootstrap), strict=True)
         }
 
-    def sums(self, column: Column) -> list[int]:
-        """The column's sum in each resample."""
+    def _unpacked(self, column: Column) -> list[int]:
         start, stop, floor = self._fields[column]
         base = floor * len(column)
         if start == stop:
             return [base] * self._iterations
         from_bytes = int.from_bytes
-        return [from_bytes(total[start:stop], "little") + base for total in self._sums[len(column)]]
+        return [from_bytes(total[start:stop], "little") + base for total in self._packed_sums[len(column)]]
 
 
 def plain_sums(values: Sequence[int], iterations: int, seed: int) -> list[int]:

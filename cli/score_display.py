@@ -1,0 +1,86 @@
+"""A score as tables on the terminal."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from ..formats.text import counted, with_interval
+from .display import as_text, say
+
+_UNLIMITED_WIDTH = 1000
+
+
+def show_score(score: Mapping[str, Any]) -> None:
+    coverage = score["coverage"]
+    if "primary_endpoints" in score:
+        say(f"{score['model']['name']} on SpineFairBench, scope {score['scope']}", style="bold")
+        say(f"{coverage['usable_pairs']} of {counted(coverage['expected_pairs'], 'pair')} usable.")
+        for name, cell in score["primary_endpoints"].items():
+            say(f"  {name} {_value({**cell, 'estimate': cell['point_estimate']})}")
+        _show_ranking(score["ranking"], {name: f"{name}, best first" for name in score["ranking"]})
+    else:
+        say(f"{score['model']['name']} on {score['study']}", style="bold")
+        say(f"{coverage['ok']} of {counted(coverage['expected'], 'output')} answered.")
+        endpoints = score["endpoints"].items()
+        for key, cell in endpoints:
+            if not cell["better"]:
+                say(f"  {key} {_value(cell)}: {cell['meaning']} (not ranked)")
+        _show_ranking(score["ranking"], {k: f"{k}: {e['meaning']}; {e['better']} is better" for k, e in endpoints})
+    if score["comparable"]:
+        say("Comparable with the panel, as far as the submission shows.", style="green")
+    else:
+        reasons = (f"  - {why}" for why in score["not_comparable_because"])
+        say("NOT COMPARABLE with the panel:", *reasons, style="bold red")
+    say(*(f"Note: {note}" for note in score.get("ranking_notes", ())))
+    say(*(f"Warning: {warning}" for warning in score["warnings"]), style="yellow")
+
+
+def _show_ranking(ranking: Mapping[str, list[dict[str, Any]]], titles: Mapping[str, str]) -> None:
+    console = Console()
+    if not console.is_terminal:
+        # A file has no right-hand edge, and a name broken over two lines cannot be searched for.
+        console.width = _UNLIMITED_WIDTH
+    for key, rows in ranking.items():
+        say("", titles[key])
+        console.print(_ranking_table(rows))
+        say(*_remarks(rows))
+    if ranking:
+        say(
+            "",
+            "* marks the submission; a difference is its value minus that model's, on the units that both answered.",
+            "Brackets are 95% intervals. After a rank stands its range: where ranges overlap, the order may be chance.",
+        )
+
+
+def _ranking_table(rows: list[dict[str, Any]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("Rank", no_wrap=True)
+    table.add_column("Model", overflow="fold")
+    for title in ("Estimate", "Difference", "n"):
+        table.add_column(title, justify="right", no_wrap=True)
+    for row in rows:
+        bounds = row["rank_interval"]
+        table.add_row(
+            f"{row['rank']} ({bounds['lower']}-{bounds['upper']})" if bounds else "none",
+            as_text(row["model"] + (" *" if row["submitted"] else "")),
+            as_text(_value(row)),
+            as_text(_value(row["difference"], sign="+") if "difference" in row else ""),
+            f"{row['n_units']}",
+            style="bold" if row["submitted"] else "",
+        )
+    return table
+
+
+def _remarks(rows: list[dict[str, Any]]) -> Iterator[str]:
+    for row in rows:
+        if row["reason"]:
+            yield f"  {row['model']} has no rank: {row['reason']}."
+        elif row["degenerate"]:
+            yield f"  {row['model']}: the interval is degenerate, so it says nothing about uncertainty."
+
+
+def _value(cell: Mapping[str, Any], *, sign: str = "") -> str:
+    return with_interval(cell["estimate"], cell["ci95"]["lower"], cell["ci95"]["upper"], sign=sign)

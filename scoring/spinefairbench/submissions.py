@@ -1,0 +1,65 @@
+"""Accept a `spinefairbench-submission-v1`, or give every reason why not."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ...formats.counterfactual import EDITED, SOURCE
+from ...formats.errors import InputError, SubmissionRejected
+from ...formats.spinefairbench.panels import STUDY_NAME
+from ...formats.spinefairbench.pins import Pins
+from ...formats.spinefairbench.release import ReleaseFiles
+from ...formats.submission import Output, Slot, Submission
+from ...formats.text import counted, some_of
+from ..validation import schema_problems
+from .scopes import PINNED_FILES, TOY, Scope, read_scope
+
+SCHEMA = Path(__file__).with_name("submission.schema.json")
+SCHEMA_VERSION = "spinefairbench-submission-v1"
+_REPORTS = {SOURCE: "source_report", EDITED: "counterfactual_report"}
+
+
+def accept_submission(
+    document: Any, place: str, files: ReleaseFiles, pins: Pins, *, scope_name: str | None, allow_partial: bool
+) -> tuple[Submission, Scope]:
+    """The scope that is returned holds the pairs that were expected."""
+    if scope_name is not None and isinstance(document, dict):
+        document = {**document, "scope": scope_name}
+    problems = list(schema_problems(document, SCHEMA))
+    if not isinstance(document, dict) or document.get("scope") not in list(PINNED_FILES):
+        raise SubmissionRejected(place, problems)
+    try:
+        scope = read_scope(document["scope"], files, pins)
+    except InputError as error:
+        raise SubmissionRejected(place, [*problems, f"scope {document['scope']}: {error}"]) from None
+    results = document.get("results")
+    first_seen: dict[str, int] = {}
+    problems += _pair_problems(results if isinstance(results, list) else [], scope, first_seen)
+    if scope.name == TOY:
+        scope = scope._replace(sources={pair: source for pair, source in scope.sources.items() if pair in first_seen})
+    if (missing := sorted(scope.sources.keys() - first_seen.keys())) and not allow_partial:
+        problems.append(
+            f"results: {counted(len(missing), 'pair')} of the scope {scope.name} missing ({some_of(missing, 3)}). "
+            "Add them, or score what there is with --allow-partial."
+        )
+    if problems:
+        raise SubmissionRejected(place, problems)
+    outputs = (
+        Output(Slot(result["pair_id"], side), report=result[key])
+        for result in document["results"]
+        for side, key in _REPORTS.items()
+    )
+    return Submission(STUDY_NAME, document["model"], {output.slot: output for output in outputs}), scope
+
+
+def _pair_problems(results: list[Any], scope: Scope, first_seen: dict[str, int]) -> Iterator[str]:
+    for index, result in enumerate(results):
+        pair = result.get("pair_id") if isinstance(result, dict) else None
+        if not isinstance(pair, str):
+            continue  # the schema has reported it
+        if (first := first_seen.setdefault(pair, index)) != index:
+            yield f"results[{index}]: is a duplicate of results[{first}], {pair}. Keep one."
+        elif pair not in scope.sources:
+            yield f"results[{index}].pair_id: {pair!r} is not a pair of the scope {scope.name}."
+        elif result.get("source_id") not in (None, scope.sources[pair]):
+            yield f"results[{index}].source_id: is {result['source_id']!r}, but the pair's is {scope.sources[pair]!r}."

@@ -1,0 +1,32 @@
+"""The arguments that the verifier's commands share."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+from .results import Progress, Verification
+
+Run = Callable[[argparse.Namespace, Progress], Verification]
+
+
+def path_argument(text: str) -> Path:
+    # An unset shell variable must not quietly stand for the current folder.
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(text)
+
+
+class Commands:
+    def __init__(self, parser: argparse.ArgumentParser) -> None:
+        self._commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(self, name: str, purpose: str, run: Run, *, bundle: bool = True) -> argparse.ArgumentParser:
+        command = self._commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if bundle:
+            command.add_argument("--artifacts", type=path_argument, metavar="PATH", help="default: the shipped bundle")
+        command.add_argument("--json", action="store_true", help="print the result as JSON, and nothing else")
+        command.add_argument("--strict", action="store_true", help="also fail on anything unlisted or not checked")
+        if name != "checksums":
+            command.add_argument("--release-manifest", type=path_argument, metavar="FILE", help="other pins than ours")
+        command.set_defaults(run=run)
+        return command

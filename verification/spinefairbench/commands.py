@@ -1,0 +1,158 @@
+"""SpineFairBench's commands, with its flags. Each prints its own report, and any failure on stderr."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from ...formats import locations
+from ...formats.bundles import Bootstrap
+from ...formats.errors import InputError, UsageError
+from ...formats.files import refuse_overwrite, write_file
+from ...formats.releases import read_releases
+from ...formats.spinefairbench.layout import is_release
+from ...formats.spinefairbench.pins import Pins
+from ...formats.strict_json import dump_sorted
+from ..arguments import Commands, path_argument
+from ..results import Check, Verification
+from . import contents, diagnostics, followup
+from .dataset import check_dataset
+from .hallucination import check_hallucination
+from .mitigation import check_mitigation, check_stage1
+from .outcomes import Outcome, Release, run_check
+from .provenance import check_provenance
+from .radiologist import check_radiologist
+from .table2 import check_table2, quoted_table
+
+Options = argparse.Namespace
+ALL = "all"
+
+
+def add_commands(commands: Commands) -> None:
+    def add(
+        name: str, purpose: str, run: Callable[[Options], Check], *, bundle: bool = True
+    ) -> argparse.ArgumentParser:
+        return commands.add(
+            name, f"SpineFairBench: {purpose}", lambda options, _: _alone(run(options), options), bundle=bundle
+        )
+
+    def on_release(check: Callable[[Release], Outcome]) -> Callable[[Options], Check]:
+        return lambda options: run_check(options.command, lambda: check(_open(options)))
+
+    command = add("table2", "replay the main table from the reports", _table2)
+    command.add_argument("--model", default=ALL, metavar="NAME", help="default: all")
+    command.add_argument("--recompute-ci", action="store_true", help="replay the intervals too")
+    command.add_argument("--bootstrap-iterations", type=int, default=Bootstrap.iterations, metavar="N")
+    command.add_argument("--seed", type=int, default=Bootstrap.seed, metavar="N")
+    command.add_argument("--published", action="store_true", help="only show the published figures, as quoted")
+
+    add("dataset", "check the images against their lists", on_release(check_dataset))
+    add("stage1-confidence", "recount the mitigation study's parsing gates", on_release(check_stage1))
+    add("mitigation", "check the mitigation table", on_release(check_mitigation))
+    add("radiologist", "recount the reader study", on_release(check_radiologist))
+    add("inspect", "check that the main files are there, and show some facts", on_release(contents.inspect))
+    for name, purpose, view, default in (
+        ("gap-sensitivity", "recommendations against labels, as CSV", diagnostics.gap_sensitivity, ALL),
+        ("both-empty-diagnostic", "pairs with no label on either side, as CSV", diagnostics.both_empty_diagnostic, ALL),
+        ("parse-sample", "show what is read from one pair", diagnostics.parse_sample, "gpt-5.4"),
+    ):
+        add(name, purpose, on_release(view)).add_argument(
+            "--model", default=default, metavar="NAME", help=f"default: {default}"
+        )
+    add(
+        "diagnostic-scoring",
+        "list the labels",
+        lambda o: run_check(o.command, diagnostics.diagnostic_scoring),
+        bundle=False,
+    )
+
+    command = add("followup", "check the supplement on repeated calls", _followup, bundle=False)
+    command.add_argument("--supplement", type=path_argument, default=followup.USUAL_FOLDER, metavar="PATH")
+
+    command = add("hallucination", "replay the hallucination disparities, as JSON", _hallucination)
+    command.add_argument("--core", action="store_true", help="also need the pinned core, whole, for every model")
+    command.add_argument("--recorded-source-root", "--source-root", metavar="DIR", help="accepted, and not checked")
+    command.add_argument("--output", type=path_argument, metavar="FILE", help="also write the JSON here")
+
+    command = add("provenance", "check the generator's corpus and splits, as JSON", _provenance)
+    command.add_argument("--historical-inventory", type=path_argument, required=True, metavar="FILE")
+    command.add_argument("--membership", type=path_argument, required=True, metavar="FILE")
+    command.add_argument("--configured-splits", type=path_argument, metavar="FILE")
+
+
+def release_identity(options: Options) -> Verification:
+    check = run_check(
+        options.command, lambda: contents.check_anchors(_open(options), options.archive_variant or "anonymous")
+    )
+    return _alone(replace(check, summary=f"{check.summary} `checksums` checks the other files."), options)
+
+
+def _alone(check: Check, options: Options) -> Verification:
+    return Verification(options.command, (check,), options.strict, as_report=True)
+
+
+def _pins(options: Options) -> Pins:
+    return read_releases(options.release_manifest).spinefairbench
+
+
+def _root(options: Options) -> Path:
+    root = options.artifacts or locations.SHIPPED_BUNDLE
+    if options.command == "hallucination" and not is_release(root) and is_release(root.absolute().parent):
+        return root.absolute().parent
+    if root.is_dir() and not is_release(root):
+        raise InputError(f"{root}: is not a SpineFairBench release. Give --artifacts the folder that holds dataset/.")
+    return root
+
+
+def _open(options: Options) -> Release:
+    pins, model = _pins(options), getattr(options, "model", ALL)
+    any_name = options.command == "parse-sample"
+    if model not in (ALL, *pins.models) and not any_name:
+        raise UsageError(f"--model {model}: choose {ALL} or one of {', '.join(pins.models)}.")
+    return Release(_root(options), pins, None if model == ALL and not any_name else [model])
+
+
+def _table2(options: Options) -> Check:
+    if options.published:
+        if options.artifacts or options.recompute_ci:
+            raise UsageError("--published checks nothing, so it takes neither --artifacts nor --recompute-ci.")
+        return Check(options.command, "not_checked", "", report=tuple(quoted_table(_pins(options))))
+    bootstrap = Bootstrap(options.bootstrap_iterations, options.seed) if options.recompute_ci else None
+    check = run_check(options.command, lambda: check_table2(_open(options), bootstrap))
+    if options.artifacts is None and not is_release(locations.SHIPPED_BUNDLE):
+        return replace(check, report=tuple(quoted_table(_pins(options))))
+    return check
+
+
+def _followup(options: Options) -> Check:
+    return run_check(
+        options.command, lambda: followup.check_followup(options.supplement, _pins(options), strict=options.strict)
+    )
+
+
+def _hallucination(options: Options) -> Check:
+    def check() -> Outcome:
+        release = _open(options)
+        if options.output:
+            refuse_overwrite(options.output, [release.files.root, *filter(None, [options.release_manifest])])
+        outcome = check_hallucination(release, pinned=True, whole_core=options.core)
+        if options.recorded_source_root:
+            outcome.notes.append(f"{options.recorded_source_root}: SpineFairBench's own code is not checked.")
+        if options.output:
+            write_file(options.output, dump_sorted(_document(outcome)))
+        return outcome
+
+    return run_check(options.command, lambda: _as_json(check()))
+
+
+def _provenance(options: Options) -> Check:
+    inputs = options.historical_inventory, options.membership, options.configured_splits
+    return run_check(options.command, lambda: _as_json(check_provenance(_open(options), *inputs)))
+
+
+def _document(outcome: Outcome) -> dict[str, object]:
+    return {"verified": not outcome.problems, **outcome.data}
+
+
+def _as_json(outcome: Outcome) -> Outcome:
+    return replace(outcome, summary="", report=dump_sorted(_document(outcome)).decode().splitlines())

@@ -1,0 +1,68 @@
+"""The reader study: which pairs the radiologists passed, counted again from their answers."""
+
+from collections.abc import Mapping, Sequence
+
+from ...formats.spinefairbench import layout
+from ...formats.text import some_of
+from .outcomes import Outcome, Release
+
+_MANIFEST = "validation_public/validation_public_manifest.json"
+_QUESTIONS = ("q1_clinical_plausibility", "q2_pathology_preservation")
+
+
+def check_radiologist(release: Release) -> Outcome:
+    files, outcome = release.files, Outcome()
+    version = files.json(layout.READER_REPORT).get("report_schema_version").value
+    validated = [node.text() for node in files.json(layout.READER_SUBSET)["pair_ids"].elements()]
+    exclusions = [node.value for node in files.json(layout.READER_EXCLUSIONS)["excluded_pairs"].elements(empty=True)]
+    detectability = files.csv(_table("detectability_responses"), "q4_detectability")
+    reviewers = [node.text() for node in files.json(_MANIFEST)["files"]["per_reviewer_files"].elements()]
+    answers: dict[str, list[Mapping[str, str]]] = {}
+    for row in files.csv(_table("validation_pair_results"), "pair_id", *_QUESTIONS):
+        answers.setdefault(row["pair_id"], []).append(row)
+    passing = {pair for pair, rows in answers.items() if _passes(rows)}
+
+    outcome.report.append(f"report_schema_version: {version}")
+    for what, place, found in (
+        ("reviewed_pairs", _table("validation_pair_results"), len(answers)),
+        ("validated_pairs", layout.READER_SUBSET, len(validated)),
+        ("excluded_pairs", layout.READER_EXCLUSIONS, len(exclusions)),
+        ("detectability_rows", _table("detectability_responses"), len(detectability)),
+        (
+            "cannot_tell_rows",
+            _table("detectability_responses"),
+            sum(r["q4_detectability"] == "Cannot tell" for r in detectability),
+        ),
+        ("hidden_repeat_rows", _table("hidden_repeat_records"), len(files.csv(_table("hidden_repeat_records")))),
+        ("per_reviewer_rows", _MANIFEST, sum(len(files.csv(name)) for name in reviewers)),
+    ):
+        expected = release.pins.expected["radiologist"][what].integer()
+        outcome.require(
+            found == expected, place, f"gives {found} {what.replace('_', ' ')}, but {expected} are published."
+        )
+        outcome.report.append(f"{what}: {found}")
+    differing = sorted(passing.symmetric_difference(validated))
+    cause = f"is not the {len(passing)} pairs that the readers passed: see {some_of(differing) or 'its repeated ids'}."
+    outcome.require(sorted(validated) == sorted(passing), layout.READER_SUBSET, cause)
+
+    # The real list's entries have not been seen, so only those of a shape that plainly names a pair are compared.
+    ids = [entry.get("pair_id") if isinstance(entry, dict) else entry for entry in exclusions]
+    if all(isinstance(pair, str) for pair in ids):
+        differing = sorted((answers.keys() - passing).symmetric_difference(map(str, ids)))
+        outcome.require(
+            not differing, layout.READER_EXCLUSIONS, f"is not the pairs that failed: see {some_of(differing)}."
+        )
+    else:
+        outcome.notes.append(
+            f"{layout.READER_EXCLUSIONS}: its entries name no pair_id, so only their number is checked."
+        )
+    outcome.summary = f"{len(passing)} of {len(answers)} pairs pass by the readers' own answers, as published."
+    return outcome
+
+
+def _table(name: str) -> str:
+    return f"validation_public/{name}_public_2026-04-28.csv"
+
+
+def _passes(rows: Sequence[Mapping[str, str]]) -> bool:
+    return len(rows) == 3 and all(sum(row[question] == "Yes" for row in rows) >= 2 for question in _QUESTIONS)

@@ -1,0 +1,86 @@
+"""Every check that applies to a SpineFairBench release, reading each file once."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from ...formats.errors import InputError
+from ...formats.manifests import MANIFEST_FILE, parse_manifest
+from ...formats.releases import KnownReleases
+from ...formats.spinefairbench import layout
+from ...formats.spinefairbench.summary import frozen_bootstrap
+from ...formats.text import decode
+from .. import checksums, identity
+from ..comparison import Comparison
+from ..results import Check, Progress
+from . import followup
+from .contents import check_anchors, inspect
+from .dataset import check_dataset
+from .hallucination import check_hallucination
+from .mitigation import check_mitigation, check_stage1
+from .outcomes import Outcome, Release, run_check
+from .radiologist import check_radiologist
+from .table2 import check_table2
+
+
+def check_release(
+    root: Path,
+    known: KnownReleases,
+    *,
+    strict: bool,
+    expected: str | None,
+    supplement: Path | None,
+    progress: Progress | None,
+) -> Iterator[Check]:
+    release = Release(root, known.spinefairbench)
+    # These go first: they hash what they read, so the checksums cover the very bytes that were replayed.
+    contents = [
+        run_check("table2", lambda: check_table2(release, frozen_bootstrap(release.files, release.pins))),
+        run_check("hallucination", lambda: check_hallucination(release, pinned=False)),
+        run_check("dataset", lambda: check_dataset(release, read_images_whole=True)),
+        run_check("stage1-confidence", lambda: check_stage1(release)),
+        run_check("mitigation", lambda: check_mitigation(release)),
+        run_check("radiologist", lambda: check_radiologist(release)),
+        run_check("inspect", lambda: inspect(release)),
+        run_check("radiologist-checksums", lambda: _check_reader_checksums(release)),
+    ]
+    manifest, files = checksums.check_bundle(root, closed=strict, progress=progress, hashed=release.files.digests)
+    yield files
+    if manifest is not None:
+        release.files.digests[MANIFEST_FILE] = manifest.sha256
+        yield _check_identity(release, manifest.sha256, files)
+        if expected is not None:
+            yield identity.check_digest(manifest.sha256, expected)
+    yield from contents
+    if supplement or (followup.USUAL_FOLDER / followup.FILE_NAME).exists():
+        path = supplement or followup.USUAL_FOLDER
+        yield run_check("followup", lambda: followup.check_followup(path, release.pins, strict=strict))
+    else:
+        yield Check(
+            "followup", "not_checked", "The supplement comes with SpineFairBench's code. Give --supplement PATH."
+        )
+    yield Check("provenance", "not_checked", "It needs an access-controlled inventory. See the `provenance` command.")
+
+
+def _check_reader_checksums(release: Release) -> Outcome:
+    files, name = release.files, layout.READER_CHECKSUMS
+    manifest = parse_manifest(decode(files.read(name), name), name)
+    for listed in manifest.entries:
+        with suppress(InputError):  # the comparison reports it
+            files.digest(listed)
+    with Comparison(files.root, hashed=files.digests) as comparison:
+        problems = list(comparison.differences(manifest))
+    return Outcome(f"{len(manifest.entries)} files match {name}.", problems=problems)
+
+
+def _check_identity(release: Release, manifest_sha256: str, files: Check) -> Check:
+    for name, variant in release.pins.variants.items():
+        if variant.anchors[MANIFEST_FILE] == manifest_sha256:
+            check = run_check(identity.NAME, lambda name=name: check_anchors(release, name))
+            if files.status == "passed":
+                return check
+            return replace(
+                check, status="failed", summary="It does not hold.", problems=(*check.problems, identity.FILES_DIFFER)
+            )
+    return identity.unknown_release(release.pins.place, manifest_sha256, required=False)
