@@ -19,8 +19,9 @@ def as_text(text: str, style: str = "") -> Text:
 
 
 def say(*lines: str, style: str = "") -> None:
+    console = Console()
     for line in lines:
-        Console().print(as_text(line, style), soft_wrap=True)
+        console.print(as_text(line, style), soft_wrap=not console.is_terminal)
 
 
 def warn(*warnings: str) -> None:

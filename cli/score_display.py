@@ -39,13 +39,15 @@ def show_score(score: Mapping[str, Any]) -> None:
 
 
 def _show_ranking(ranking: Mapping[str, list[dict[str, Any]]], titles: Mapping[str, str]) -> None:
-    console = Console()
+    console = Console(markup=False, highlight=False)
     if not console.is_terminal:
         # A file has no right-hand edge, and a name broken over two lines cannot be searched for.
         console.width = _UNLIMITED_WIDTH
     for key, rows in ranking.items():
         say("", titles[key])
-        console.print(_ranking_table(rows))
+        needed = console.measure(_ranking_table(rows, " "), options=console.options.update_width(_UNLIMITED_WIDTH))
+        # On a narrow terminal, an interval goes under its value, so that names stay whole.
+        console.print(_ranking_table(rows, " " if needed.maximum <= console.width else "\n"))
         say(*_remarks(rows))
     if ranking:
         say(
@@ -55,7 +57,7 @@ def _show_ranking(ranking: Mapping[str, list[dict[str, Any]]], titles: Mapping[s
         )
 
 
-def _ranking_table(rows: list[dict[str, Any]]) -> Table:
+def _ranking_table(rows: list[dict[str, Any]], gap: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("Rank", no_wrap=True)
     table.add_column("Model", overflow="fold")
@@ -66,8 +68,8 @@ def _ranking_table(rows: list[dict[str, Any]]) -> Table:
         table.add_row(
             f"{row['rank']} ({bounds['lower']}-{bounds['upper']})" if bounds else "none",
             as_text(row["model"] + (" *" if row["submitted"] else "")),
-            as_text(_value(row)),
-            as_text(_value(row["difference"], sign="+") if "difference" in row else ""),
+            _value(row).replace(" [", f"{gap}["),
+            _value(row["difference"], sign="+").replace(" [", f"{gap}[") if "difference" in row else "",
             f"{row['n_units']}",
             style="bold" if row["submitted"] else "",
         )

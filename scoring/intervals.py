@@ -42,9 +42,9 @@ def clustered_interval(
 
 def estimate_all(measures: Mapping[Key, Measure], bootstrap: Bootstrap) -> dict[Key, Estimate]:
     """Each measure is resampled over its own sources, from the seed afresh."""
-    series = {key: measure.over(measure.sources()) for key, measure in measures.items()}
     estimates = {key: point_of(measure) for key, measure in measures.items()}
     defined = [key for key, bare in estimates.items() if bare.estimate is not None]
+    series = {key: measures[key].over(measures[key].sources()) for key in defined}
     resamples = Resamples((column for key in defined for column in series[key].columns), bootstrap)
     for key in defined:
         estimates[key] = _with_interval(estimates[key], series[key].resampled(resamples), measures[key].tolerance)

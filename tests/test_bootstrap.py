@@ -13,9 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT, reviewer, run
 
+from counterproof.formats import workers
 from counterproof.formats.bundles import Bootstrap
 from counterproof.scoring import clustered_interval
-from counterproof.scoring.bootstrap import lanes, pcg64, with_numpy
+from counterproof.scoring.bootstrap import lanes, pcg64, resampling, with_numpy
 from counterproof.scoring.bootstrap.resampling import Resamples, percentile, plain_sums
 from counterproof.scoring.intervals import estimate_all
 from counterproof.scoring.measures import Measure, Unit, mean_of, share
@@ -67,6 +68,16 @@ def test_packed_columns_do_not_disturb_each_other(columns):
     resamples = Resamples(map(tuple, columns), Bootstrap(40, 3))
     for column in columns:
         assert resamples.sums(tuple(column)) == plain_sums(column, 40, 3)
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_sums_are_the_same_when_shared_out_among_processes(monkeypatch, cores):
+    monkeypatch.setattr(resampling, "_DRAWS_WORTH_PROCESSES", 0)
+    for module in (resampling, workers):
+        monkeypatch.setattr(module, "core_count", lambda: cores)
+    columns = [tuple(range(size)) for size in (5, 9, 30)]
+    resamples = Resamples(columns, Bootstrap(40, 3))
+    assert [resamples.sums(column) for column in columns] == [plain_sums(column, 40, 3) for column in columns]
 
 
 @given(st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=200), st.sampled_from([2.5, 95, 97.5]))

@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from contextlib import closing
+from functools import lru_cache, partial
 from itertools import islice
 from typing import NamedTuple
 
 from ...formats.bundles import Bootstrap
 from ...formats.errors import InputError
 from ...formats.limits import MAX_DRAWS
+from ...formats.workers import Workers, core_count
 from . import lanes, pcg64
 
 Column = tuple[int, ...]
 """One tally for each source, in the sources' sorted order."""
 
 _DRAWS_WORTH_IMPORTING_NUMPY = 500_000
+_DRAWS_WORTH_PROCESSES = 2_000_000
 
 
 class _Field(NamedTuple):
@@ -84,7 +87,13 @@ def _resampled_sums(groups: list[list[int]], bootstrap: Bootstrap) -> list[list[
         )
     if most_draws >= _DRAWS_WORTH_IMPORTING_NUMPY and (sums := _try_numpy(groups, bootstrap)):
         return sums
-    return lanes.resampled_sums(groups, bootstrap.iterations, bootstrap.seed)
+    work = partial(lanes.resampled_sums, iterations=bootstrap.iterations, seed=bootstrap.seed)
+    if most_draws < _DRAWS_WORTH_PROCESSES or len(groups) == 1:
+        return work(groups)
+    size = math.ceil(len(groups) / core_count())
+    with closing(Workers()) as workers:
+        shares = [workers.submit(work, groups[at : at + size], delegate=True) for at in range(0, len(groups), size)]
+        return [sums for share in shares for sums in share.result()]
 
 
 def _try_numpy(groups: list[list[int]], bootstrap: Bootstrap) -> list[list[int]] | None:

@@ -34,11 +34,11 @@ def score_release(
     allow_partial: bool,
     bootstrap: Bootstrap,
 ) -> Json:
+    panel = FrozenPanel(files)
+    panel.results.read_ahead()
     submission, scope = accept_submission(
         document, place, files, pins, scope_name=scope_name, allow_partial=allow_partial
     )
-    panel = FrozenPanel(files)
-    panel.results.read_ahead()
     audit = CounterfactualAudit(counterfactual_study(STUDY_NAME, scope.sources))
     pairs = audit.pairs(submission)
     if not any(pair.usable for pair in pairs):
