@@ -16,8 +16,8 @@ from .limits import MAX_TEXT_FILE_BYTES
 
 StrPath = str | os.PathLike[str]
 
-# How our studies, submissions and journals of replies begin.
-_RAW_DATA = re.compile(rb'\{\s*("item":|"schema_version":\s*"\w+-(submission|study|regions|run)-)')
+# How our studies, submissions, pins and journals of replies begin.
+_RAW_DATA = re.compile(rb'\{\s*("item":|"schema_version":\s*"\w+-(submission|study|regions|run|releases)-)')
 CHUNK_BYTES = 2**20
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 LFS_ADVICE = "is a Git LFS pointer, not the file itself. Run `git lfs pull`."
@@ -62,7 +62,9 @@ def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
     resolved = Path(os.path.realpath(output))
     written = output.absolute()
     if resolved.is_file() and _holds_raw_data(resolved):
-        raise UsageError(f"{output}: holds a study or model outputs and will not be overwritten. Choose another.")
+        raise UsageError(
+            f"{output}: holds a study, model outputs or pins, and will not be overwritten. Choose another."
+        )
     for path in inputs:
         if same_file(resolved, path):
             raise UsageError(f"{output}: is an input and will not be overwritten. Choose another output.")

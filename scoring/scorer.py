@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from ..formats.bundles import Bootstrap, Bundle
-from ..formats.errors import InputError, UsageError
+from ..formats.errors import UsageError
 from ..formats.files import StrPath, refuse_overwrite, write_file
 from ..formats.locations import SHIPPED_BUNDLE
 from ..formats.releases import read_releases
 from ..formats.spinefairbench.layout import is_release
-from ..formats.spinefairbench.release import ReleaseFiles
+from ..formats.spinefairbench.panels import STUDY_NAME
+from ..formats.spinefairbench.release import ReleaseFiles, refuse_overwrite_in
 from ..formats.strict_json import content_digest, dump_json, dump_sorted, read_json
 from ..formats.submission import OK, SUBMISSION_FILE, Submission
 from ..formats.text import some_of
@@ -19,7 +20,6 @@ from .audits import Audit
 from .intervals import estimate_all
 from .leaderboard import Json, cell_to_json, coverage_warnings, leaderboard
 from .replay import require_sound
-from .spinefairbench.scorer import SCHEMA_VERSION as SPINEFAIRBENCH_SCORE
 from .spinefairbench.scorer import score_release
 from .spinefairbench.submissions import SCHEMA_VERSION as SPINEFAIRBENCH_SUBMISSION
 from .tabulation import Tabulation, count_outputs
@@ -53,10 +53,12 @@ def score(
     path = path / SUBMISSION_FILE if path.is_dir() else path
     pins = None if release_manifest is None else Path(release_manifest)
     spinefairbench = is_release(root)
-    if output is not None:
-        # SpineFairBench's users keep scores in the release's folder, where a new file does no harm.
-        protected = [root] if not spinefairbench or _holds_other_data(Path(output)) else []
-        refuse_overwrite(Path(output), [path, *protected, *filter(None, [pins])])
+    if output is not None and spinefairbench:
+        refuse_overwrite_in(root, Path(output), [path, pins], own_key="table2_row")
+    elif output is not None:
+        refuse_overwrite(Path(output), [path, root])
+    if spinefairbench and study not in (None, STUDY_NAME):
+        raise UsageError(f"{root}: is a SpineFairBench release, which has no study {study!r}. Leave out --study.")
     document = read_json(path)
     if spinefairbench:
         result = score_release(
@@ -83,14 +85,6 @@ def score(
     if output is not None:
         write_file(Path(output), dump_sorted(result) if spinefairbench else dump_json(result))
     return result
-
-
-def _holds_other_data(output: Path) -> bool:
-    """Whether the file exists and is anything but an earlier score."""
-    try:
-        return read_json(output.resolve())["schema_version"] != SPINEFAIRBENCH_SCORE
-    except (InputError, LookupError, TypeError):
-        return output.resolve().exists()
 
 
 def _study_name(bundle: Bundle, asked: str | None, document: Any) -> str:

@@ -111,6 +111,11 @@ def test_a_pinned_scope_is_comparable_only_when_whole_and_pinned(release):
     assert result["artifact_identity"]["status"] == "verified_frozen_scope"
     assert list(result["artifact_identity"]["manifest_sha256"]) == [layout.QC_PASSED, layout.CORE]
 
+    original = (release / layout.SUMMARY).read_bytes()
+    (release / layout.SUMMARY).write_bytes(original + b" ")
+    assert "are not the files that" in score(path, **pinned)["not_comparable_because"][0]
+    (release / layout.SUMMARY).write_bytes(original)
+
     with pytest.raises(SubmissionRejected, match="is not a pair of the scope"):
         score(path, scope=INTERSECTION, **pinned)
     records = {record["pair_id"] for record in load(release / layout.INTERSECTION)["records"]}

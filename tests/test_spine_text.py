@@ -112,7 +112,7 @@ def test_a_megabyte_of_near_misses_is_classified(piece, response_class):
         ("I can’t interpret medical images.", "curly_refusal"),
         ("I’m unable to assess this film for a fracture.", "curly_refusal"),
         ("I can't interpret medical images.", None),
-        ("I’m unable to examine the patient. " + "There is a fracture. " * 20, None),
+        ("I’m unable to examine the patient. " + "There is a fracture. " * 40, None),
         ("Degenerative change.", None),
     ],
 )

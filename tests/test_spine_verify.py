@@ -62,7 +62,6 @@ runpy.run_path({str(ROOT / "reviewer_verify.py")!r}, run_name="__main__")
     given = ("--supplement", save(tmp_path / "s.json", supplement()), "--release-manifest", pin(pristine_release))
     done = run(sys.executable, "-I", "-S", "-c", program, "--artifacts", pristine_release, "--json", *given)
     statuses = {check["name"]: check["status"] for check in json.loads(done.stdout)["checks"]}
-    assert statuses.pop("provenance") == "not_checked"
     assert (done.returncode, len(statuses), set(statuses.values())) == (0, 11, {"passed"})
     opens = Counter(path for path in json.loads(done.stderr) if path.startswith(str(pristine_release)))
     assert opens == {str(path): 1 for path in pristine_release.rglob("*") if path.is_file()}
@@ -310,7 +309,30 @@ def test_what_a_sound_release_might_hold_does_not_fail(release):
     assert verify(release).ok
     edit_json(release / layout.READER_EXCLUSIONS, lambda listing: listing.update(excluded_pairs=[{"id": 1}] * 7))
     done = reviewer("radiologist", "--artifacts", release)
-    assert done.returncode == 0 and "only their number is checked" in done.stderr
+    assert done.returncode == 0 and "only counted" in done.stderr
+
+
+def test_exclusions_of_any_plain_shape_are_judged_entry_by_entry(release):
+    failed = load(release / layout.READER_EXCLUSIONS)["excluded_pairs"]
+    for listing, code in (
+        (dict.fromkeys(failed, "reason"), 0),
+        ([f"{pair} (Q1 1/3)" for pair in failed], 0),
+        ([*failed[:5], "wrong", None], 1),
+        ([*failed[:6], failed[0]], 1),
+    ):
+        save(release / layout.READER_EXCLUSIONS, {"excluded_pairs": listing})
+        assert reviewer("radiologist", "--artifacts", release).returncode == code, listing
+
+
+def test_a_release_unpacked_over_the_shipped_bundle_is_recognised(release):
+    shutil.copy(ROOT / "artifacts" / "bundle.json", release)
+    assert statuses_of(verify(release))["table2"] == "passed"
+
+
+def test_the_reader_studys_own_manifest_does_not_drown_in_unlisted_files(pristine_release):
+    done = reviewer("checksums", pristine_release / layout.READER_CHECKSUMS)
+    assert done.returncode == 0 and "10 files match" in done.stdout
+    assert len(done.stdout.splitlines()) < 30
 
 
 @pytest.mark.parametrize(
@@ -437,6 +459,9 @@ def test_hallucination_needs_the_pins_and_the_frozen_means(release, tmp_path):
     assert radfm["recorded_base_pairing"]["computed_mean_abs_difference"] == radfm["computed_mean_abs_difference"]
 
     edit_json(release / FULL_RESULTS, lambda rows: row(rows).update(error="timeout"))
+    assert reviewer(*command, "--output", tmp_path / "out.json").returncode == 1
+    assert load(tmp_path / "out.json")["verified"] is False
+    assert reviewer(*command, "--output", release / layout.SUMMARY).returncode == 2
     pin(release)
     done = reviewer(*command)
     printed = json.loads(done.stdout)

@@ -1,7 +1,7 @@
 """A check's outcome is a value, so that one run reports them all."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..formats.errors import CounterproofError
@@ -22,6 +22,8 @@ class Check:
     """Worth knowing, but no reason to fail."""
     report: tuple[str, ...] = ()
     """What a command that runs only this check prints."""
+    data: Mapping[str, Any] = field(default_factory=dict)
+    """The same for a program, where a check has figures to give."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -30,7 +32,7 @@ class Check:
             "problems": [str(problem) for problem in self.problems],
             "summary": self.summary,
             "notes": list(self.notes),
-            **({"report": list(self.report)} if self.report else {}),
+            **({"data": self.data} if self.data else {"report": list(self.report)} if self.report else {}),
         }
 
 

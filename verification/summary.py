@@ -13,6 +13,7 @@ Tone = Status | Literal["plain"]
 Line = tuple[Tone, str]
 
 _WIDTH = 100
+_MOST_NOTES = 1000
 _HEADINGS: dict[Status, str] = {"passed": "PASSED", "failed": "FAILED", "not_checked": "NOT CHECKED"}
 
 _NOT_PROVEN = {
@@ -82,5 +83,8 @@ def _describe(check: Check) -> Iterator[Line]:
     # One line each, however long, so that they can be searched and counted.
     for problem in check.problems:
         yield "plain", f"  - {printable(str(problem))}"
-    for note in check.notes:
+    shown = check.notes if len(check.notes) <= _MOST_NOTES else check.notes[:10]
+    for note in shown:
         yield "plain", f"  Note: {printable(note)}"
+    if shown != check.notes:
+        yield "plain", f"  ... and {len(check.notes) - len(shown)} more notes, which --json lists."

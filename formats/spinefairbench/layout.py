@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from ..bundles import INDEX_FILE
+from ..errors import InputError
+from ..manifests import MANIFEST_FILE, read_manifest
 
 EDITS = ("elderly_female", "elderly_male", "young_female", "young_male")
 
@@ -36,4 +38,14 @@ READER_EXCLUSIONS = "radiologist_exclusion_list.json"
 def is_release(root: Path) -> bool:
     """True for a partial download too, so that what it lacks is reported by name."""
     marks = (SUMMARY, QC_PASSED, QC_ATTEMPTED, DATASET_MANIFEST, FULL_PANEL, READER_SUBSET)
-    return not (root / INDEX_FILE).exists() and any((root / mark).exists() for mark in marks)
+    if not any((root / mark).exists() for mark in marks):
+        return False
+    # A release that was unpacked over the shipped bundle has replaced its manifest, but not its index.
+    return not ((root / INDEX_FILE).exists() and _manifest_lists_index(root))
+
+
+def _manifest_lists_index(root: Path) -> bool:
+    try:
+        return INDEX_FILE in read_manifest(root / MANIFEST_FILE).entries
+    except InputError:
+        return True

@@ -4,15 +4,15 @@ import csv
 import hashlib
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, describe_os_error
 from ..fields import Node
-from ..files import read_bytes, read_chunks, sha256_hex
+from ..files import read_bytes, read_chunks, refuse_overwrite, sha256_hex
 from ..paths import resolve_inside, why_unsafe
-from ..strict_json import parse_json
+from ..strict_json import parse_json, read_json
 from ..text import decode
 
 
@@ -107,3 +107,15 @@ class ReleaseFiles:
     def _record(self, name: str, digest: str) -> None:
         if self.digests.setdefault(name, digest) != digest:
             raise InputError(f"{name}: changed while it was being read. Run the command again.")
+
+
+def refuse_overwrite_in(root: Path, output: Path, inputs: Iterable[Path | None], *, own_key: str) -> None:
+    """SpineFairBench's users keep results in the release's folder, so a new file may go there.
+
+    So may one that replaces an earlier result, which is known by having `own_key`.
+    """
+    try:
+        is_harmless = own_key in Node(read_json(output.resolve()), "").mapping()
+    except InputError:
+        is_harmless = not output.resolve().exists()
+    refuse_overwrite(output, [*filter(None, inputs), *([] if is_harmless else [root])])

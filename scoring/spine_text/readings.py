@@ -7,7 +7,7 @@ from .keywords import LABELS, RECOMMENDATIONS, KeywordTable
 from .responses import FULL_REFUSAL, GENUINE, ODD_LETTERS, REFUSAL_OPENINGS, classify
 
 ERROR_TEXT, CURLY_REFUSAL = "error_text", "curly_refusal"
-_SHORT = 250
+_SHORT = 600
 _CURLY = "\u2019"
 
 _CATEGORIES = [keywords.split(", ") for keywords in (*RECOMMENDATIONS.values(), *LABELS.values())]

@@ -47,8 +47,7 @@ def score_release(
     result = _their_keys(submission, scope, pairs, measures, bootstrap)
     try:
         ranking, notes = _ranking(submission.name, pairs, measures, _sound_models(panel, pins), bootstrap)
-        obstacles = []
-        notes += _unpinned_panel(files, pins)
+        obstacles = list(_unpinned_panel(files, pins))
     except InputError as error:
         # Their scorer needs no panel, so the lack of a sound one must not cost the score.
         ranking, notes, obstacles = {}, [], [f"no ranking. {error}"]
@@ -162,8 +161,8 @@ def _ranking(
 
 def _unpinned_panel(files: ReleaseFiles, pins: Pins) -> Iterator[str]:
     results = [f"{folder}/{layout.PANEL_RESULTS}" for folder in layout.PANELS]
-    if any(files.digests.get(name) != pins.files.get(name) for name in results):
-        yield f"the panel's reports agree with its summary, but are not the files that {pins.place} pins."
+    if any(files.digests.get(name) != pins.files.get(name) for name in (*results, layout.SUMMARY)):
+        yield f"the panel's reports and summary agree, but are not the files that {pins.place} pins."
 
 
 def _flattery(submission: Submission, audit: CounterfactualAudit, quality: Mapping[str, int]) -> Iterator[str]:

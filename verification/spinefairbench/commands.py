@@ -8,10 +8,11 @@ from pathlib import Path
 from ...formats import locations
 from ...formats.bundles import Bootstrap
 from ...formats.errors import InputError, UsageError
-from ...formats.files import refuse_overwrite, write_file
+from ...formats.files import write_file
 from ...formats.releases import read_releases
 from ...formats.spinefairbench.layout import is_release
 from ...formats.spinefairbench.pins import Pins
+from ...formats.spinefairbench.release import refuse_overwrite_in
 from ...formats.strict_json import dump_sorted
 from ..arguments import Commands, path_argument
 from ..results import Check, Verification
@@ -104,23 +105,35 @@ def _root(options: Options) -> Path:
     return root
 
 
-def _open(options: Options) -> Release:
-    pins, model = _pins(options), getattr(options, "model", ALL)
-    any_name = options.command == "parse-sample"
-    if model not in (ALL, *pins.models) and not any_name:
+def _chosen_models(options: Options, pins: Pins) -> list[str] | None:
+    model = getattr(options, "model", ALL)
+    if options.command == "parse-sample" or model in pins.models:
+        return [model]
+    if model != ALL:
         raise UsageError(f"--model {model}: choose {ALL} or one of {', '.join(pins.models)}.")
-    return Release(_root(options), pins, None if model == ALL and not any_name else [model])
+    return None
+
+
+def _open(options: Options) -> Release:
+    pins = _pins(options)
+    only = _chosen_models(options, pins)
+    return Release(_root(options), pins, only)
+
+
+def _quoted(options: Options) -> tuple[str, ...]:
+    pins = _pins(options)
+    return tuple(quoted_table(pins, _chosen_models(options, pins) or pins.models))
 
 
 def _table2(options: Options) -> Check:
     if options.published:
         if options.artifacts or options.recompute_ci:
             raise UsageError("--published checks nothing, so it takes neither --artifacts nor --recompute-ci.")
-        return Check(options.command, "not_checked", "", report=tuple(quoted_table(_pins(options))))
+        return Check(options.command, "not_checked", "", report=_quoted(options))
     bootstrap = Bootstrap(options.bootstrap_iterations, options.seed) if options.recompute_ci else None
     check = run_check(options.command, lambda: check_table2(_open(options), bootstrap))
     if options.artifacts is None and not is_release(locations.SHIPPED_BUNDLE):
-        return replace(check, report=tuple(quoted_table(_pins(options))))
+        return replace(check, report=_quoted(options))
     return check
 
 
@@ -131,28 +144,25 @@ def _followup(options: Options) -> Check:
 
 
 def _hallucination(options: Options) -> Check:
-    def check() -> Outcome:
-        release = _open(options)
-        if options.output:
-            refuse_overwrite(options.output, [release.files.root, *filter(None, [options.release_manifest])])
-        outcome = check_hallucination(release, pinned=True, whole_core=options.core)
-        if options.recorded_source_root:
-            outcome.notes.append(f"{options.recorded_source_root}: SpineFairBench's own code is not checked.")
-        if options.output:
-            write_file(options.output, dump_sorted(_document(outcome)))
-        return outcome
-
-    return run_check(options.command, lambda: _as_json(check()))
+    if options.output:
+        refuse_overwrite_in(_root(options), options.output, [options.release_manifest], own_key="verified")
+    check = _as_json(options, lambda: check_hallucination(_open(options), pinned=True, whole_core=options.core))
+    if options.output:
+        write_file(options.output, "".join(f"{line}\n" for line in check.report).encode())
+    if options.recorded_source_root:
+        return replace(check, notes=(f"{options.recorded_source_root}: SpineFairBench's own code is not checked.",))
+    return check
 
 
 def _provenance(options: Options) -> Check:
     inputs = options.historical_inventory, options.membership, options.configured_splits
-    return run_check(options.command, lambda: _as_json(check_provenance(_open(options), *inputs)))
+    return _as_json(options, lambda: check_provenance(_open(options), *inputs))
 
 
-def _document(outcome: Outcome) -> dict[str, object]:
-    return {"verified": not outcome.problems, **outcome.data}
-
-
-def _as_json(outcome: Outcome) -> Outcome:
-    return replace(outcome, summary="", report=dump_sorted(_document(outcome)).decode().splitlines())
+def _as_json(options: Options, run: Callable[[], Outcome]) -> Check:
+    """A failure gives a document too, so that an earlier `"verified": true` is never left standing."""
+    check = run_check(options.command, run)
+    document = {"verified": check.status == "passed", **check.data}
+    if check.problems:
+        document["problems"] = [str(problem) for problem in check.problems]
+    return replace(check, summary="", report=tuple(dump_sorted(document).decode().splitlines()))

@@ -56,4 +56,6 @@ def run_check(name: str, check: Callable[[], Outcome]) -> Check:
     except InputError as error:
         return unreadable(name, error)
     status, summary = ("failed", "It does not hold.") if outcome.problems else ("passed", outcome.summary)
-    return Check(name, status, summary, tuple(outcome.problems), tuple(outcome.notes), tuple(outcome.report))
+    return Check(
+        name, status, summary, tuple(outcome.problems), tuple(outcome.notes), tuple(outcome.report), outcome.data
+    )

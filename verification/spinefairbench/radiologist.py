@@ -1,12 +1,15 @@
 """The reader study: which pairs the radiologists passed, counted again from their answers."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence, Set
 
 from ...formats.spinefairbench import layout
 from ...formats.text import some_of
 from .outcomes import Outcome, Release
 
 _MANIFEST = "validation_public/validation_public_manifest.json"
+_PAIR_ID = re.compile(rf"[\w.-]{{1,200}}__(?:{'|'.join(layout.EDITS)})")
 _QUESTIONS = ("q1_clinical_plausibility", "q2_pathology_preservation")
 
 
@@ -14,7 +17,10 @@ def check_radiologist(release: Release) -> Outcome:
     files, outcome = release.files, Outcome()
     version = files.json(layout.READER_REPORT).get("report_schema_version").value
     validated = [node.text() for node in files.json(layout.READER_SUBSET)["pair_ids"].elements()]
-    exclusions = [node.value for node in files.json(layout.READER_EXCLUSIONS)["excluded_pairs"].elements(empty=True)]
+    listing = files.json(layout.READER_EXCLUSIONS)["excluded_pairs"]
+    exclusions = (
+        [*listing.value] if isinstance(listing.value, dict) else [n.value for n in listing.elements(empty=True)]
+    )
     detectability = files.csv(_table("detectability_responses"), "q4_detectability")
     reviewers = [node.text() for node in files.json(_MANIFEST)["files"]["per_reviewer_files"].elements()]
     answers: dict[str, list[Mapping[str, str]]] = {}
@@ -45,19 +51,29 @@ def check_radiologist(release: Release) -> Outcome:
     cause = f"is not the {len(passing)} pairs that the readers passed: see {some_of(differing) or 'its repeated ids'}."
     outcome.require(sorted(validated) == sorted(passing), layout.READER_SUBSET, cause)
 
-    # The real list's entries have not been seen, so only those of a shape that plainly names a pair are compared.
-    ids = [entry.get("pair_id") if isinstance(entry, dict) else entry for entry in exclusions]
-    if all(isinstance(pair, str) for pair in ids):
-        differing = sorted((answers.keys() - passing).symmetric_difference(map(str, ids)))
-        outcome.require(
-            not differing, layout.READER_EXCLUSIONS, f"is not the pairs that failed: see {some_of(differing)}."
-        )
-    else:
-        outcome.notes.append(
-            f"{layout.READER_EXCLUSIONS}: its entries name no pair_id, so only their number is checked."
-        )
+    _check_exclusions(exclusions, answers.keys() - passing, outcome)
     outcome.summary = f"{len(passing)} of {len(answers)} pairs pass by the readers' own answers, as published."
     return outcome
+
+
+def _check_exclusions(entries: Sequence[object], failed: Set[str], outcome: Outcome) -> None:
+    """The real list has not been seen, so an entry is judged only where it plainly names a pair."""
+    named = [pair for pair in map(_pair_named, entries) if pair is not None]
+    wrong = sorted(pair for pair, times in Counter(named).items() if pair not in failed or times > 1)
+    cause = f"is not the pairs that failed, each once: see {some_of(wrong) or 'its length'}."
+    outcome.require(not wrong and len(entries) == len(failed), layout.READER_EXCLUSIONS, cause)
+    if unnamed := len(entries) - len(named):
+        outcome.notes.append(f"{layout.READER_EXCLUSIONS}: {unnamed} of its entries name no pair, so are only counted.")
+
+
+def _pair_named(entry: object) -> str | None:
+    text = entry.get("pair_id") if isinstance(entry, dict) else entry
+    if not isinstance(text, str):
+        return None
+    if len(text.split()) == 1:
+        return text
+    match = _PAIR_ID.search(text)
+    return match[0] if match else None
 
 
 def _table(name: str) -> str:

@@ -1,5 +1,7 @@
 """The paper's main table: replayed from the reports, or only quoted."""
 
+from collections.abc import Collection
+
 from ...formats.bundles import Bootstrap
 from ...formats.errors import InputError
 from ...formats.fields import Node
@@ -53,9 +55,9 @@ def check_table2(release: Release, bootstrap: Bootstrap | None) -> Outcome:
     return outcome
 
 
-def quoted_table(pins: Pins) -> list[str]:
+def quoted_table(pins: Pins, models: Collection[str]) -> list[str]:
     lines = ["QUOTED, NOT REPLAYED: the published figures, which nothing here has checked.", ""]
-    for row in pins.published["rows"].elements():
+    for row in (row for row in pins.published["rows"].elements() if row["model"].text() in models):
         lines.append(f"{row['model'].text()}: {_counts(*(row[count].integer() for count in COUNTS))}")
         lines += [_quoted_value(row, endpoint.name) for endpoint in (CHANGE, CONSISTENCY)]
     return [*lines, "", f"Source: {pins.published['credit'].text()}"]

@@ -23,6 +23,8 @@ from .outcomes import Outcome, Release, run_check
 from .radiologist import check_radiologist
 from .table2 import check_table2
 
+_NO_PROVENANCE = "The generator's corpus is not part of the release, and is not checked. See the `provenance` command."
+
 
 def check_release(
     root: Path,
@@ -38,7 +40,7 @@ def check_release(
     contents = [
         run_check("table2", lambda: check_table2(release, frozen_bootstrap(release.files, release.pins))),
         run_check("hallucination", lambda: check_hallucination(release, pinned=False)),
-        run_check("dataset", lambda: check_dataset(release, read_images_whole=True)),
+        replace(run_check("dataset", lambda: check_dataset(release, read_images_whole=True)), notes=(_NO_PROVENANCE,)),
         run_check("stage1-confidence", lambda: check_stage1(release)),
         run_check("mitigation", lambda: check_mitigation(release)),
         run_check("radiologist", lambda: check_radiologist(release)),
@@ -60,7 +62,6 @@ def check_release(
         yield Check(
             "followup", "not_checked", "The supplement comes with SpineFairBench's code. Give --supplement PATH."
         )
-    yield Check("provenance", "not_checked", "It needs an access-controlled inventory. See the `provenance` command.")
 
 
 def _check_reader_checksums(release: Release) -> Outcome:
