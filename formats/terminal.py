@@ -22,6 +22,7 @@ def run_command(command: Callable[[], int]) -> int:
     try:
         code = command()
         sys.stdout.flush()
+        gc.freeze()  # nor need it scan them once more as the process ends
         return code
     except CounterproofError as error:
         _complain(str(error))

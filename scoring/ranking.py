@@ -87,13 +87,15 @@ def _comparable_pairs(measures: Mapping[str, Measure]) -> Iterator[_Pair]:
     sources = sorted({source for measure in measures.values() for source in measure.sources()})
     whole = {model: measure.over(sources) for model, measure in measures.items()}
 
+    every_unit = set().union(*(measure.units for measure in measures.values()))
+    unanswered = {model: every_unit - measure.units.keys() for model, measure in measures.items()}
     positions = {source: position for position, source in enumerate(sources)}
 
     def shared_with(model: str, other: str) -> Series:
         """Models mostly answer the same units, so taking the rest away beats summing afresh."""
         units = measures[model].units
         columns = [list(column) for column in whole[model].columns]
-        for name in units.keys() - measures[other].units.keys():
+        for name in unanswered[other] - unanswered[model]:
             for column, tally in zip(columns, units[name].tallies, strict=True):
                 column[positions[units[name].source]] -= tally
         return Series(tuple(map(tuple, columns)), measures[model].statistic)

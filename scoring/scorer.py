@@ -59,32 +59,37 @@ def score(
         refuse_overwrite(Path(output), [path, root])
     if spinefairbench and study not in (None, STUDY_NAME):
         raise UsageError(f"{root}: is a SpineFairBench release, which has no study {study!r}. Leave out --study.")
-    document = read_json(path)
     if spinefairbench:
         result = score_release(
-            document,
-            str(path),
+            path,
             ReleaseFiles(root),
             read_releases(pins).spinefairbench,
             scope_name=scope,
             allow_partial=allow_partial,
             bootstrap=Bootstrap().overridden(iterations, seed),
         )
-    elif scope or (isinstance(document, dict) and document.get("schema_version") == SPINEFAIRBENCH_SUBMISSION):
-        raise UsageError(f"{root}: is not a SpineFairBench release. Give --artifacts the folder that holds dataset/.")
     else:
-        bundle = Bundle(root)
-        bootstrap = bundle.bootstrap.overridden(iterations, seed)
-        panel, bundle_sha256 = require_sound(bundle, _study_name(bundle, study, document))
-        result = {
-            "schema_version": SCHEMA_VERSION,
-            "submission_sha256": content_digest(document),
-            "bundle_sha256": bundle_sha256,
-            **_score_against(panel, accept_submission(document, str(path), panel.audit), bootstrap),
-        }
+        result = _score_bundle(path, root, study, scope, iterations, seed)
     if output is not None:
         write_file(Path(output), dump_sorted(result) if spinefairbench else dump_json(result))
     return result
+
+
+def _score_bundle(
+    path: Path, root: Path, study: str | None, scope: str | None, iterations: int | None, seed: int | None
+) -> Json:
+    document = read_json(path)
+    if scope or (isinstance(document, dict) and document.get("schema_version") == SPINEFAIRBENCH_SUBMISSION):
+        raise UsageError(f"{root}: is not a SpineFairBench release. Give --artifacts the folder that holds dataset/.")
+    bundle = Bundle(root)
+    bootstrap = bundle.bootstrap.overridden(iterations, seed)
+    panel, bundle_sha256 = require_sound(bundle, _study_name(bundle, study, document))
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "submission_sha256": content_digest(document),
+        "bundle_sha256": bundle_sha256,
+        **_score_against(panel, accept_submission(document, str(path), panel.audit), bootstrap),
+    }
 
 
 def _study_name(bundle: Bundle, asked: str | None, document: Any) -> str:

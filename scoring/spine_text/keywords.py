@@ -75,7 +75,7 @@ class KeywordTable:
 
 
 def names_of(bits: int, table: Iterable[str]) -> list[str]:
-    return sorted(name for number, name in enumerate(table) if bits >> number & 1)
+    return sorted([name for number, name in enumerate(table) if bits >> number & 1])
 
 
 def _with_ascii_words(text: str) -> bytes:

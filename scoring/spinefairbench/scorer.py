@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from pathlib import Path
 
 from ...formats.bundles import Bootstrap
 from ...formats.errors import InputError, SubmissionRejected
@@ -10,6 +10,7 @@ from ...formats.spinefairbench import layout
 from ...formats.spinefairbench.panels import STUDY_NAME
 from ...formats.spinefairbench.pins import Pins
 from ...formats.spinefairbench.release import ReleaseFiles
+from ...formats.strict_json import read_json
 from ...formats.submission import Submission
 from ...formats.text import counted, some_of
 from .. import cautions
@@ -25,8 +26,7 @@ SCHEMA_VERSION = "spinefairbench-score-v1"
 
 
 def score_release(
-    document: Any,
-    place: str,
+    path: Path,
     files: ReleaseFiles,
     pins: Pins,
     *,
@@ -36,8 +36,9 @@ def score_release(
 ) -> Json:
     panel = FrozenPanel(files)
     panel.results.read_ahead()
+    place = str(path)
     submission, scope = accept_submission(
-        document, place, files, pins, scope_name=scope_name, allow_partial=allow_partial
+        read_json(path), place, files, pins, scope_name=scope_name, allow_partial=allow_partial
     )
     audit = CounterfactualAudit(counterfactual_study(STUDY_NAME, scope.sources))
     pairs = audit.pairs(submission)

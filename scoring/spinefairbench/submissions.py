@@ -25,7 +25,7 @@ def accept_submission(
     """The scope that is returned holds the pairs that were expected."""
     if scope_name is not None and isinstance(document, dict):
         document = {**document, "scope": scope_name}
-    problems = list(schema_problems(document, SCHEMA))
+    problems = list(_schema_problems(document))
     if not isinstance(document, dict) or document.get("scope") not in list(PINNED_FILES):
         raise SubmissionRejected(place, problems)
     try:
@@ -50,6 +50,22 @@ def accept_submission(
         for side, key in _REPORTS.items()
     )
     return Submission(STUDY_NAME, document["model"], {output.slot: output for output in outputs}), scope
+
+
+def _schema_problems(document: Any) -> Iterator[str]:
+    """The schema asks of a result only its keys, their types and that no text is blank.
+
+    So if one result of each such shape is valid, all are, and jsonschema need not visit thousands.
+    """
+    results = document.get("results") if isinstance(document, dict) else None
+    if isinstance(results, list) and all(isinstance(result, dict) for result in results):
+        shapes = {
+            tuple((key, type(v), isinstance(v, str) and (not v or v.isspace())) for key, v in result.items()): result
+            for result in results
+        }
+        if not any(schema_problems({**document, "results": list(shapes.values())}, SCHEMA)):
+            return iter(())
+    return schema_problems(document, SCHEMA)
 
 
 def _pair_problems(results: list[Any], scope: Scope, first_seen: dict[str, int]) -> Iterator[str]:
