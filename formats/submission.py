@@ -6,6 +6,7 @@ cannot import jsonschema; a test holds the two to the same verdicts.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .fields import Node
@@ -90,6 +91,11 @@ class Submission:
             "inputs": self.inputs.to_json(),
             "results": [self.outputs[slot].to_json() for slot in sorted(self.outputs)],
         }
+
+
+def submission_file(path: Path) -> Path:
+    """A run's folder stands for the submission in it."""
+    return path / SUBMISSION_FILE if path.is_dir() else path
 
 
 def parse_submission(value: Any, place: str) -> Submission:

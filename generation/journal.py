@@ -27,8 +27,11 @@ class Journal:
         self.outputs: dict[Slot, Output] = {}
         """The last record for each slot. An earlier one is an error that was tried again."""
         self._replies = folder / REPLIES_FILE
-        if (folder / RUN_FILE).exists():
-            Node(read_json(folder / RUN_FILE), str(folder / RUN_FILE))["schema_version"].version([SCHEMA_VERSION])
+        self._recorded: Mapping[str, Any] = {}
+        if (path := folder / RUN_FILE).exists():
+            recorded = Node(read_json(path), str(path))
+            recorded["schema_version"].version([SCHEMA_VERSION])
+            self._recorded = recorded.mapping()
         if self._replies.exists():
             self._load()
         if (folder / SUBMISSION_FILE).exists() and not self.outputs:
@@ -47,19 +50,17 @@ class Journal:
 
     def claim(self, identity: Mapping[str, Any]) -> None:
         """Record what this run is, or refuse to mix its replies with those of another."""
-        path = self.folder / RUN_FILE
         if self.outputs:
-            recorded = Node(read_json(path), str(path))
             changed = [
-                f"{key} was {recorded.get(key).value}, and is now {value}"
+                f"{key} was {self._recorded.get(key)}, and is now {value}"
                 for key, value in identity.items()
-                if recorded.get(key).value != value
+                if self._recorded.get(key) != value
             ]
             if changed:
                 heading = f"{self.folder}: holds a different run. Repeat its command, or choose a new output."
                 raise UsageError("\n  ".join([heading, *changed]))
         else:
-            write_file(path, dump_json({"schema_version": SCHEMA_VERSION, **identity}))
+            write_file(self.folder / RUN_FILE, dump_json({"schema_version": SCHEMA_VERSION, **identity}))
 
     def append(self, output: Output) -> None:
         try:

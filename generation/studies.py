@@ -44,6 +44,7 @@ def init_occlusion(
         require_name(name)
     require_vacant(output)
     dataset = read_nih(annotations)
+    frozen = None
     if like:
         pattern = read_study(like)
         frozen = occlusion.parse_design(pattern)
@@ -67,8 +68,8 @@ def init_occlusion(
         {STUDY_FILE: dump_json(study.to_json()), occlusion.REGIONS_FILE: dump_json(occlusion.regions_to_json(regions))},
     )
     notes = list(dataset.notes)
-    if like:
-        notes += _departures(design, occlusion.parse_design(read_study(like)))
+    if frozen:
+        notes += _departures(design, frozen)
     if left_out := len(dataset.images) - len(films):
         notes.append(f"Left out {counted(left_out, 'boxed image')}, as asked.")
     return NewStudy(name, design, notes)

@@ -12,7 +12,7 @@ from ..formats.manifests import MANIFEST_FILE
 from ..formats.score_tables import read_score_table
 from ..formats.strict_json import read_json
 from ..formats.study import Study, read_study, require_name
-from ..formats.submission import SUBMISSION_FILE, Submission
+from ..formats.submission import Submission, submission_file
 from ..scoring.audits import audit_of
 from ..scoring.audits.scores import scores_study
 from ..scoring.cautions import other_images, panel_warnings
@@ -85,8 +85,7 @@ def _from_submissions(folder: Path, paths: list[Path]) -> tuple[Study, list[Subm
     audit = audit_of(study)
     submissions: list[Submission] = []
     origins: dict[str, Path] = {}
-    for path in paths:
-        path = path / SUBMISSION_FILE if path.is_dir() else path
+    for path in map(submission_file, paths):
         submission = accept_submission(read_json(path), str(path), audit)
         problems = other_images(submission, audit)
         if submission.name in origins:

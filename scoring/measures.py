@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..formats.tables import Direction
+from ..formats.tables import CellKey, Direction
 from .bootstrap.resampling import Column, Resamples
 
 TOLERANCE = 1e-12
@@ -28,6 +28,9 @@ class Endpoint:
     @property
     def key(self) -> str:
         return f"{self.name}:{self.condition}" if self.condition else self.name
+
+    def cell(self, model: str) -> CellKey:
+        return CellKey(model, self.name, self.condition)
 
 
 class Unit(NamedTuple):

@@ -59,7 +59,7 @@ def not_as_listed(digests_read: Mapping[str, str], listed: Mapping[str, str]) ->
 def _differences(frozen: Table, replayed: Tabulation) -> Iterator[str]:
     table = replayed.table
     tolerances = {
-        (model, endpoint.name, endpoint.condition): measure.tolerance
+        endpoint.cell(model): measure.tolerance
         for model, measures in replayed.measures.items()
         for endpoint, measure in measures.items()
     }

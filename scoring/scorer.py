@@ -13,7 +13,7 @@ from ..formats.spinefairbench.layout import is_release
 from ..formats.spinefairbench.panels import STUDY_NAME
 from ..formats.spinefairbench.release import ReleaseFiles, refuse_overwrite_in
 from ..formats.strict_json import content_digest, dump_json, dump_sorted, read_json
-from ..formats.submission import OK, SUBMISSION_FILE, Submission
+from ..formats.submission import OK, Submission, submission_file
 from ..formats.text import some_of
 from . import cautions
 from .audits import Audit
@@ -49,17 +49,13 @@ def score(
     Raises SubmissionRejected for an invalid submission, InputError for a file that cannot be read
     or a bundle that does not verify, and UsageError if `output` is an input.
     """
-    path, root = Path(submission), SHIPPED_BUNDLE if artifacts is None else Path(artifacts)
-    path = path / SUBMISSION_FILE if path.is_dir() else path
-    pins = None if release_manifest is None else Path(release_manifest)
-    spinefairbench = is_release(root)
-    if output is not None and spinefairbench:
-        refuse_overwrite_in(root, Path(output), [path, pins], own_key="table2_row")
-    elif output is not None:
-        refuse_overwrite(Path(output), [path, root])
-    if spinefairbench and study not in (None, STUDY_NAME):
-        raise UsageError(f"{root}: is a SpineFairBench release, which has no study {study!r}. Leave out --study.")
-    if spinefairbench:
+    path, root = submission_file(Path(submission)), SHIPPED_BUNDLE if artifacts is None else Path(artifacts)
+    if is_release(root):
+        pins = None if release_manifest is None else Path(release_manifest)
+        if output is not None:
+            refuse_overwrite_in(root, Path(output), [path, pins], own_key="table2_row")
+        if study not in (None, STUDY_NAME):
+            raise UsageError(f"{root}: is a SpineFairBench release, which has no study {study!r}. Leave out --study.")
         result = score_release(
             path,
             ReleaseFiles(root),
@@ -68,10 +64,14 @@ def score(
             allow_partial=allow_partial,
             bootstrap=Bootstrap().overridden(iterations, seed),
         )
+        dump = dump_sorted
     else:
+        if output is not None:
+            refuse_overwrite(Path(output), [path, root])
         result = _score_bundle(path, root, study, scope, iterations, seed)
+        dump = dump_json
     if output is not None:
-        write_file(Path(output), dump_sorted(result) if spinefairbench else dump_json(result))
+        write_file(Path(output), dump(result))
     return result
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..formats.bundles import Bootstrap, Panel
 from ..formats.errors import InputError
 from ..formats.submission import STATUSES, Output, Submission
-from ..formats.tables import CellKey, Table
+from ..formats.tables import Table
 from ..formats.text import some_of
 from .audits import Audit, audit_of
 from .intervals import estimate_all
@@ -31,11 +31,7 @@ def tabulate(panel: Panel, bootstrap: Bootstrap) -> Tabulation:
         if causes:
             raise InputError(f"model {submission.name}: {some_of(causes, 3)}")
     measures = {submission.name: audit.measures(submission) for submission in panel.submissions}
-    by_cell = {
-        CellKey(model, endpoint.name, endpoint.condition): its[endpoint]
-        for model, its in measures.items()
-        for endpoint in audit.endpoints
-    }
+    by_cell = {endpoint.cell(model): its[endpoint] for model, its in measures.items() for endpoint in audit.endpoints}
     counts = {submission.name: count_outputs(submission, audit) for submission in panel.submissions}
     table = Table(panel.study_sha256, panel.submission_sha256, counts, estimate_all(by_cell, bootstrap))
     return Tabulation(audit, panel, measures, table)

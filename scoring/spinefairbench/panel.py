@@ -69,9 +69,7 @@ class FrozenPanel:
     def replay(self, names: Iterable[str], bootstrap: Bootstrap | None) -> dict[CellKey, Estimate]:
         """Each model's two endpoints, with intervals only if there is a `bootstrap`."""
         measures = {
-            CellKey(name, endpoint.name, endpoint.condition): measure
-            for name in names
-            for endpoint, measure in self.model(name).measures.items()
+            endpoint.cell(name): measure for name in names for endpoint, measure in self.model(name).measures.items()
         }
         return estimate_all(measures, bootstrap) if bootstrap else {key: point_of(m) for key, m in measures.items()}
 
@@ -82,7 +80,7 @@ class FrozenPanel:
             (count, frozen.counts[count], found) for count, found in self.model(name).counts.items()
         ]
         for endpoint, value in ((CHANGE, frozen.change), (CONSISTENCY, frozen.consistency)):
-            cell = cells[CellKey(name, endpoint.name, endpoint.condition)]
+            cell = cells[endpoint.cell(name)]
             compared += [
                 (endpoint.name, value.estimate, cell.estimate),
                 (f"{endpoint.name}'s lower bound", value.lower, cell.lower),

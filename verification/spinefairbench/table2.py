@@ -9,7 +9,6 @@ from ...formats.problems import Problem
 from ...formats.spinefairbench import layout
 from ...formats.spinefairbench.pins import Pins
 from ...formats.spinefairbench.summary import COUNTS, frozen_bootstrap, read_frozen_row
-from ...formats.tables import CellKey
 from ...formats.text import counted
 from ...scoring.audits.counterfactual import CHANGE, CONSISTENCY
 from ...scoring.spinefairbench.panel import suspect_warnings
@@ -38,7 +37,7 @@ def check_table2(release: Release, bootstrap: Bootstrap | None) -> Outcome:
         outcome.notes += [f"{name}: {warning}" for warning in suspect_warnings(model.usable)]
         outcome.report.append(f"{name}: {_counts(*model.counts.values())}")
         for endpoint, stored in ((CHANGE, row.change), (CONSISTENCY, row.consistency)):
-            cell = cells[CellKey(name, endpoint.name, endpoint.condition)]
+            cell = cells[endpoint.cell(name)]
             replayed = f" [{cell.lower:z.3f}, {cell.upper:z.3f}]" if bootstrap else ""
             outcome.report.append(
                 f"  {endpoint.name:<29} recomputed {cell.estimate:.6f}{replayed}   "
