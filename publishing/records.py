@@ -18,7 +18,7 @@ _SETTINGS_IN_WORDS = (
 )
 _VERSIONS = (
     *("counterproof", "numpy", "pillow", "torch", "transformers", "peft", "scikit-learn", "device", "precision"),
-    *("openai", "anthropic", "google-genai", "boto3", "torchvision"),
+    *("openai", "anthropic", "google-genai", "boto3", "torchvision", "resizer"),
 )
 _OUTPUT_NUMBERS = (
     "tokens",

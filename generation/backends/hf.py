@@ -30,7 +30,7 @@ from .torch_setup import (
     inference,
     loading_of,
     pin,
-    versions_on,
+    versions_with_resizer,
 )
 
 # What transformers does when a checkpoint says nothing. With `top_k: 1` or the like, sampling would be greedy.
@@ -126,7 +126,7 @@ class TransformersBackend(Backend):
             **self.extra_settings(),
             **({"trust_remote_code": True} if options.trust_remote_code else {}),
         }
-        self.versions = versions_on(self.device)
+        self.versions = versions_with_resizer(self.device)
 
     def extra_settings(self) -> dict[str, Any]:
         """Any further settings that shape a subclass's replies, for the run to record."""

@@ -26,7 +26,7 @@ from .torch_setup import (
     inference,
     loading_of,
     pin,
-    versions_on,
+    versions_with_resizer,
 )
 
 SENTENCES = "zero-shot-v1"
@@ -59,7 +59,7 @@ class _Classifier(Backend):
             "dtype": dtype_name(self.network.dtype),
             **({"trust_remote_code": True} if options.trust_remote_code else {}),
         }
-        self.versions = versions_on(self.device)
+        self.versions = versions_with_resizer(self.device)
 
     def use_classes(self, classes: Classes | None) -> None:
         if classes is None:

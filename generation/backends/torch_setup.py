@@ -104,9 +104,16 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 def versions_on(device: torch.device) -> dict[str, str]:
-    """Where torchvision is installed, transformers resizes pictures with it and not with Pillow, so it is named too."""
-    resizer = {each.name: each.version for each in metadata.distributions(name="torchvision")}
-    return {"torch": str(torch.__version__), "transformers": transformers.__version__, **resizer, "device": device.type}
+    """Name the libraries and the kind of device that run a model."""
+    torchvision = {each.name: each.version for each in metadata.distributions(name="torchvision")}
+    libraries = {"torch": str(torch.__version__), "transformers": transformers.__version__, **torchvision}
+    return {**libraries, "device": device.type}
+
+
+def versions_with_resizer(device: torch.device) -> dict[str, str]:
+    """Also name what transformers resizes pictures with: torchvision where it is installed, and otherwise Pillow."""
+    versions = versions_on(device)
+    return {**versions, "resizer": "torchvision" if "torchvision" in versions else "pillow"}
 
 
 def pin(

@@ -66,6 +66,13 @@ class Description:
         yield from self.input_differences(later)
         yield from (f"model {change}" for change in changed_entries(self.model, later.model))
         yield from changed_entries(self.settings, later.settings)
+        # Other libraries may change during a run, but this one decides which pixels the model sees.
+        if self._resizer and later._resizer:
+            yield from changed("the library that resizes pictures", self._resizer, later._resizer)
+
+    @property
+    def _resizer(self) -> str | None:
+        return next((each["resizer"] for each in self.environments if "resizer" in each), None)
 
     def input_differences(self, later: "Description") -> Iterator[str]:
         """Describe the differences that can be found before the model is loaded."""

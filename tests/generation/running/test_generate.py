@@ -306,6 +306,15 @@ def test_a_library_that_changed_between_commands_is_recorded(backend, go):
     assert record["model"] == {"name": "My model", "id": "control"}
 
 
+def test_replies_to_pictures_that_were_resized_in_two_ways_are_never_mixed(backend, go):
+    go(conditions=["baseline"])  # as a run that did not record it
+    backend.versions = {"resizer": "pillow"}
+    go(conditions=["oco_p100"])
+    backend.versions = {"resizer": "torchvision"}
+    with pytest.raises(UsageError, match="resizes pictures was pillow, and is now torchvision"):
+        go()
+
+
 def test_a_prompt_file_replaces_the_prompt_however_it_was_saved(backend, go, tmp_path, occlusion_bundle):
     (tmp_path / "prompt.txt").write_text("Décrivez.\r\nBriefly.\r\n", encoding="utf-16", newline="")
     submission = go(prompt_file=tmp_path / "prompt.txt")
