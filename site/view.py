@@ -167,6 +167,8 @@ def _verdict_in_words(result: Verification, data: Mapping[str, Any], *, has_manu
         yield f"{counted(checked, 'number was', 'numbers were')} checked, at the precision printed."
         if aside := data.get("no_result"):
             yield f"{counted(aside, 'other was', 'others were')} not counted as results, and so not checked."
+        if figures := data.get("figures"):
+            yield f"{counted(figures, 'figure was', 'figures were')} not read, so look there for pictures of tables."
     elif result.verdict == "INCOMPLETE":
         yield "No wrong number was found, but not everything could be checked."
         rest = f"{left} could not be checked" if left else "part of the manuscript could not be read"

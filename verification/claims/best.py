@@ -119,7 +119,7 @@ class _Field:
             return None
         if key.model in study.not_comparable:
             return _unknown(f"{key.model} is not comparable with the other models")
-        if not (better := study.better.get(key.endpoint) or _plain_direction(claim, key.endpoint)):
+        if not (better := study.better.get(key.endpoint) or plain_direction(claim, key.endpoint)):
             return _unknown(f"nothing says whether a higher or a lower {key.endpoint} is better")
         # Where each section has its own bold cell, each is the best of its section.
         alike = [each for each in others if each.claim.ignored == claim.ignored]
@@ -188,8 +188,8 @@ def _unknown(why: str) -> dict[str, Any]:
     return empty | {"text": f"Whether it is the best is unknown, since {why}."}
 
 
-def _plain_direction(claim: Claim, endpoint: str) -> str | None:
-    """An audit ranks nobody by an F1 that only gives context, but a paper may."""
+def plain_direction(claim: Claim, endpoint: str) -> str | None:
+    """Return which way is better for an endpoint that the audit does not rank by, from an arrow or from its name."""
     labels = "".join(label.text for label in (*claim.entry.headings, *claim.entry.row_labels))
     named = [better for arrow, better in (("↑", "higher"), ("↓", "lower")) if arrow in labels]
     return named[0] if len(named) == 1 else "higher" if _HIGHER_IS_BETTER.fullmatch(endpoint) else None

@@ -33,7 +33,8 @@ from .model_names import implied_models
 from .printed.grid import Cell, Passage, PrintedTable, Unread
 from .printed.reading import read_printed
 from .quoted import MOST_QUOTES, quoted_findings
-from .synonyms import CONVENTIONS, P_HOLM, P_RAW
+from .ranks import with_ranks
+from .synonyms import CONVENTIONS, P_HOLM, P_RAW, RANK
 from .vocabulary import LabelReader, Meaning, Vocabulary, words
 
 NAME = CLAIMS_CHECK
@@ -100,9 +101,11 @@ def check_claims(
         *_notes_on_definitions(findings, studies),
         *notes,
         *_notes_on_others(findings),
+        *_notes_on_figures(printed.figures),
     ]
     explanations = _explanations(findings, studies, grids)
     verdict = _verdict(findings, explanations, notes, name, grids, has_gaps=bool(gaps), accepts_gaps=allow_unchecked)
+    verdict = replace(verdict, data={**verdict.data, "figures": len(printed.figures)})
     checks = (*checks, _with_findings(verdict, blocks, printed.prose, findings, studies, grids), *gaps)
     return Verification(subject, checks, strict, allow_unchecked=allow_unchecked)
 
@@ -140,6 +143,7 @@ def check_tables(
     matcher, largest = Matcher(studies, label_reader, whose), _largest_magnitudes(studies)
     findings: list[Finding] = []
     notes: list[str] = []
+    blocks = [] if blocks is None else blocks
     tables, datasets = without_export_marks(tables, studies), Datasets(label_reader)
     label_reader.implied_models = implied_models(tables, label_reader)
     notes += (f"{text!r} was taken to be the model {name}." for text, name in label_reader.implied_models.items())
@@ -168,17 +172,17 @@ def check_tables(
             notes += [*judge.notes, *(f"{text!r} was taken only to group rows or columns." for text in ignored)]
             datasets.add(claims, () if titled.names else data_names, is_named=bool(titled.names or named.names))
             all_claims += claims
-            if blocks is not None:
-                blocks.append(MatchedBlock(claims, caption, table.unit))
+            blocks.append(MatchedBlock(claims, caption, table.unit))
             headings |= layout.label_headings()
         findings += outside_values(table, all_claims, headings, label_reader)
         findings[start:] = unless_descriptive(findings[start:], table, all_claims, label_reader, studies)
     label_reader.require_all_used()
     doubts = datasets.doubts(findings)
     findings, notes = without_doubted(findings, doubts), [*notes, *datasets.notes(doubts)]
-    if blocks and doubts:
+    if doubts:
         blocks[:] = (each._replace(claims=unmatched_if_doubted(each.claims, doubts)) for each in blocks)
     by_name = {each.name: each for each in studies}
+    findings = with_ranks(findings, [each.claims for each in blocks], by_name)
     findings = [_marked(unless_on_shared_items(finding, by_name), by_name) for finding in findings]
     return findings, list(dict.fromkeys(notes))
 
@@ -289,6 +293,8 @@ def _verdict(
         f"{counted(checked, 'number')} checked against the replay at the precision printed: {counts['failed']} "
         f"wrong. {counted(counts['not_checked'], 'number')} not checked."
     )
+    if aside := counts["no_result"]:
+        summary += f" {counted(aside, 'other was', 'others were')} set aside as no result, and not checked either."
     if has_gaps and not counts["not_checked"]:
         summary += " Part of the file was not read."
     data = {
@@ -359,6 +365,8 @@ def _notes_on_definitions(findings: list[Finding], studies: Sequence[ReplayedStu
         is_of_text = any(study.conventions.get(f["endpoint"]) in CONVENTIONS for f in wrong if f["study"] == study.name)
         if is_of_text and (whole := in_full(study).tabulation) and whole.audit.study.withholds_references:
             yield f"{study.name}: the references are withheld, so no other convention was tried on the wrong numbers."
+    if ranked := sorted({each["endpoint"] for each in compared if each["part"] == RANK}):
+        yield f"Ranks were compared with the order by {some_of(ranked, 8)}."
     for part, kind in ((P_RAW, "unadjusted"), (P_HOLM, "adjusted by Holm's method")):
         if count := sum(each["part"] == part for each in compared):
             yield f"{counted(count, 'p-value was', 'p-values were')} read as {kind}."
@@ -371,7 +379,16 @@ def _openings(models: Iterable[str]) -> tuple[str, ...]:
 
 def _notes_on_others(findings: list[Finding]) -> Iterator[str]:
     for cause, numbers in _by_cause(findings, "no_result").items():
-        yield f"{some_of(numbers, 4)}: not counted as a result, since {cause}"
+        yield f"{some_of(numbers, 4)}: not checked and not counted as a result, since {cause}"
+
+
+def _notes_on_figures(figures: Sequence[Passage]) -> Iterator[str]:
+    if figures:
+        yield (
+            f"{counted(len(figures), 'figure was', 'figures were')} not read "
+            f"({some_of(dict.fromkeys(each.place for each in figures), 12)}). Look there yourself: a picture of a "
+            "table, like any number in a figure, is not checked."
+        )
 
 
 def _by_cause(findings: list[Finding], status: str) -> dict[str, list[str]]:

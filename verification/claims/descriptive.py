@@ -1,19 +1,22 @@
-"""Set aside the table that describes the patients, which nearly every clinical paper has.
+"""Check the counts in a table that describes the patients, and set aside the rest, which no bundle holds.
 
 The caption or the corner must say so, and each number's label or form must bear it out. A table that names a model or
 an endpoint, or has any word for a result, is never set aside.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from ...formats.messages import some_of
 from ..release_studies import ReplayedStudy
 from .findings import Finding
 from .matching import Claim
-from .printed.grid import PrintedTable
+from .printed.grid import Cell, PrintedTable
 from .printed.numbers import share_first
+from .synonyms import SOURCES, UNITS
 from .targets import P_VALUES
-from .vocabulary import LONGEST_HEADING, LabelReader
+from .vocabulary import LONGEST_HEADING, SAMPLE_SIZE, LabelReader, heading_words
 
 _COHORT = re.compile(
     r"\bdemographics?\b|(?<!operating )\bcharacteristics?\b|\bdata ?sets? (?:statistics|summary|overview|splits?)\b"
@@ -33,6 +36,30 @@ _OF_RESULTS = re.compile(
     re.IGNORECASE,
 )
 _NO_SIZE = "its table seems to describe the data, but gives neither the bundle's number of items nor of sources."
+_NOT_HELD = "it describes the data, and the bundle holds nothing to compare it with."
+_TOTALS = {
+    (SOURCES,): "patients|participants|subjects|individuals",
+    (UNITS,): "images|items|questions|reports|radiographs|films|x rays",
+    (UNITS, SOURCES): "|cases|scans|studies|exams|examinations|samples|sample size|size|count",
+}
+"""The labels of a cohort's size, by the counts of the bundle that each may mean."""
+_FILLERS = frozenset(["n", "no", "number", "of", "total", "unique", "set", "cohort", "data", "split"])
+_TESTED = ("test", "testing", "held out", "holdout", "internal test", "evaluation")
+_WHOLE = ("", "all", "overall", "value", "values")
+_SPOKEN = {UNITS: "items", SOURCES: "patients"}
+
+
+class _Count(NamedTuple):
+    """A printed size of one cohort, or of a subgroup in it."""
+
+    cell: Cell | None
+    printed: int
+    parts: tuple[str, ...]
+    group: str
+    line: tuple[str, int]
+    """The row or column of its cohort."""
+    cohort: str
+    """The words that name its cohort."""
 
 
 def unless_descriptive(
@@ -42,7 +69,7 @@ def unless_descriptive(
     reader: LabelReader,
     studies: Sequence[ReplayedStudy],
 ) -> list[Finding]:
-    """Take one table's findings, and do not count as results those that only describe the data."""
+    """Take one table's findings. If it only describes the data, check its counts and set the other numbers aside."""
     title = f"{table.title} {table.caption}"[: 4 * LONGEST_HEADING]
     opening = f"{title[:LONGEST_HEADING]} {table.rows[0][0].text[:LONGEST_HEADING]}" if table.rows else ""
     if not _COHORT.search(opening) or any(claim.target for claim in claims):
@@ -52,17 +79,87 @@ def unless_descriptive(
     names_result = any(meaning.names.keys() & {"model", "endpoint"} for meaning in meanings)
     if names_result or any(map(_OF_RESULTS.search, (title, *texts))) or not any(map(_COUNTED.search, texts)):
         return findings
-    # The bundle can vouch for nothing else in such a table, but its size should be there.
-    sizes = {str(n) for study in studies for cell in study.cells.values() for n in (cell.n_units, cell.n_sources)}
-    has_size = any(re.sub(r"^[nN] ?=|[, ]", "", each.printed) in sizes for each in findings)
-    status, cause = ("no_result", "its table describes the data.") if has_size else ("not_checked", _NO_SIZE)
+    counts = [*filter(None, map(_count_in, claims)), *_counts_in_labels(findings, claims)]
+    held = {count: _held(count, studies) for count in counts}
+    agreeing = [count for count in counts if not count.group and count.printed in held[count]]
+    # A cohort is the bundle's if it is called the test set, or if it has the bundle's size.
+    ours = {count.line for count in counts if count.cohort in _TESTED or count in agreeing}
+    compared = {count.cell: count for count in counts if count.line in ours and held[count]}
     described = {claim.entry.cell for claim in claims if _describes(claim)}
-    return [
-        Finding(each.place, each.printed, status, cause)
-        if each.status == "not_checked" and (each.place.cell in described or each.printed[:1] in ("n", "N"))
-        else each
-        for each in findings
-    ]
+
+    def judged(finding: Finding) -> Finding:
+        place, printed = finding.place, finding.printed
+        if finding.status in ("passed", "failed") or not (place.cell in described or printed[:1] in ("n", "N")):
+            return finding
+        count = compared.get(place.cell)
+        if count and count.printed == _whole_number(printed):
+            if count.printed not in held[count]:
+                return _differing(finding, count, held[count], agreeing)
+            if count.cohort in (*_TESTED, *_WHOLE):
+                return Finding(place, printed, "passed")
+            return Finding(place, printed, "no_result", "it fits the bundle, but nothing says that it is its cohort.")
+        return Finding(place, printed, *(("no_result", _NOT_HELD) if agreeing else ("not_checked", _NO_SIZE)))
+
+    return list(map(judged, findings))
+
+
+def _differing(finding: Finding, count: _Count, held: set[int], agreeing: Sequence[_Count]) -> Finding:
+    """A count is wrong only if its cohort is surely the bundle's, and it surely counts what the bundle does."""
+    what = " or ".join(_SPOKEN[part] for part in count.parts) + f" with {count.group}" * bool(count.group)
+    cause = f"the count is printed as {count.printed}, but the bundle has {some_of(map(str, sorted(held)))} {what}."
+    is_sure = count.cohort in (*_TESTED, *_WHOLE) and any(each.line == count.line for each in agreeing)
+    if is_sure and count.parts == (SOURCES,):
+        return Finding(finding.place, finding.printed, "failed", cause)
+    return Finding(finding.place, finding.printed, "not_checked", f"{cause} It may count something else.")
+
+
+def _held(count: _Count, studies: Sequence[ReplayedStudy]) -> set[int]:
+    """Return each study's size. A value may rest on part of the study, so the size is the largest of its counts."""
+    found: set[int] = set()
+    for study in studies:
+        cells = [cell for key, cell in study.cells.items() if key.group == count.group]
+        sizes = {part: max((getattr(cell, part) for cell in cells), default=0) for part in (UNITS, SOURCES)}
+        # Where each item is its own source, the bundle may know nothing of patients.
+        is_unknown = count.parts == (SOURCES,) and sizes[UNITS] == sizes[SOURCES] != count.printed
+        found |= {sizes[part] for part in count.parts if sizes[part] and not is_unknown}
+    return found
+
+
+def _count_in(claim: Claim) -> _Count | None:
+    entry, groups = claim.entry, claim.meaning.names.get("group", ())
+    if (printed := _whole_number(claim.text)) is None or len(groups) > 1:
+        return None
+    row, column = ([label for label in labels if label.text] for labels in (entry.row_labels, entry.headings))
+    ways = [(row, column, ("column", entry.column)), (column, row, ("row", entry.row))]
+    found = []
+    for labels, others, line in (way for way in ways if way[0]):
+        cohort, name = _words(" ".join(label.text for label in others)), _words(labels[-1].text)
+        if groups and (meaning := labels[-1].meaning) and "group" in meaning.names:
+            return _Count(entry.cell, printed, (UNITS, SOURCES), min(groups), line, cohort)
+        meant = (parts for parts, pattern in _TOTALS.items() if re.fullmatch(pattern, name))
+        found += [_Count(entry.cell, printed, parts, "", line, cohort) for parts in meant if not groups]
+    # Where `Patients` meets `Total`, it is the first that says what is counted.
+    return min(found, key=lambda count: len(count.parts), default=None)
+
+
+def _counts_in_labels(findings: Sequence[Finding], claims: Sequence[Claim]) -> Iterator[_Count]:
+    """Yield the `n = 20` of a label such as `Test (n = 20)`."""
+    lines = {label.text: ("row", claim.entry.row) for claim in claims for label in claim.entry.row_labels}
+    lines |= {label.text: ("column", claim.entry.column) for claim in claims for label in claim.entry.headings}
+    for finding in findings:
+        cell, printed = finding.place.cell, _whole_number(finding.printed)
+        if cell and printed is not None and SAMPLE_SIZE.match(finding.printed):
+            yield _Count(cell, printed, (UNITS, SOURCES), "", lines.get(cell.text, ("note", 0)), _words(cell.text))
+
+
+def _whole_number(text: str) -> int | None:
+    """Return the count in `1,024`, `n = 20` or `9 (45.0)`."""
+    match = re.fullmatch(rf"(?:[nN] ?= ?)?({_COUNT.pattern})(?: ?\(.*)?", text)
+    return int(re.sub("[, ]", "", match[1])) if match else None
+
+
+def _words(label: str) -> str:
+    return " ".join(word for word in heading_words(label[:LONGEST_HEADING]) if word not in _FILLERS)
 
 
 def _describes(claim: Claim) -> bool:

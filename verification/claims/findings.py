@@ -18,7 +18,7 @@ from .beside import Figure, outcomes
 from .compared import EITHER_ORDER
 from .grids import Grids
 from .matching import Claim, Settle
-from .non_results import RANK, figures_in, is_unknown_macro, kind_under, numbers_the_rows
+from .non_results import figures_in, is_unknown_macro, kind_under, numbers_the_rows
 from .precision import (
     Column,
     Padding,
@@ -394,15 +394,12 @@ def _row_numbers(claims: Sequence[Claim]) -> set[Cell]:
 
 
 def _other_than_result(claim: Claim) -> str | None:
-    """A label that names something in the bundle is never set aside, even if it is `size` or `rank`."""
-    is_bare_rank = claim.parts & RANKS and "endpoint" not in claim.meaning.names  # nothing says by what it ranks
-    labels = [
-        each for each in (*claim.entry.headings[-1:], *claim.entry.row_labels[-1:]) if not each.meaning or is_bare_rank
-    ]
-    kinds = [kind_under(label.text, claim.text) for label in labels if not claim.target]
+    """A label that names something in the bundle is never set aside, even if it is `size`."""
     # Under `Accuracy`, a row that is called `Size` is a subgroup.
-    is_measured = "endpoint" in claim.meaning.names
-    return next((kind for kind in kinds if kind and (kind == RANK or not is_measured)), None)
+    if claim.target or "endpoint" in claim.meaning.names:
+        return None
+    labels = [each for each in (*claim.entry.headings[-1:], *claim.entry.row_labels[-1:]) if not each.meaning]
+    return next(filter(None, (kind_under(label.text, claim.text) for label in labels)), None)
 
 
 def _with_roles(claim: Claim, reading: Reading) -> Reading:

@@ -220,7 +220,7 @@ class Matcher:
     def _estimate(self, claim: Claim) -> Claim:
         meaning = claim.meaning
         if "endpoint" not in meaning.names and claim.parts & RANKS:
-            return claim.unmatched("no label says by which endpoint it ranks.")
+            return claim.unmatched("no label says by what it ranks. Say so with --column 'NAME=ENDPOINT rank'.")
         if "endpoint" not in meaning.names and not claim.parts and not meaning.flags & {"estimate", "interval"}:
             why = "no label names an endpoint. Say which with --column NAME=ENDPOINT, or --metric."
             return claim.unmatched(why, Settle("--metric", "", sorted(self._vocabulary.names["endpoint"])))
@@ -233,6 +233,8 @@ class Matcher:
         if len(candidates) != 1 or meaning.is_contradictory:
             return claim.unmatched(*_why_not_one(claim, candidates, self._vocabulary))
         quantities = claim.parts & (P_VALUES | RANKS)
+        if quantities & RANKS and not self._studies[candidates[0].study].is_evaluation:
+            return claim.unmatched("the bundle freezes no ranks, and the estimates beside it do not settle it.")
         if unit := _other_unit(claim, candidates[0].key.endpoint):
             return claim.unmatched(f"it is printed in {unit}, but the bundle has {candidates[0].key.endpoint}.")
         target = self._targets.as_quantity(candidates[0], min(quantities)) if quantities else candidates[0]

@@ -1,4 +1,4 @@
-"""Which printed numbers are no results: years, ranks, row numbers, citations, parameter counts and sizes.
+"""Which printed numbers are no results: years, row numbers, citations, parameter counts and sizes.
 
 Both the label and the number's form must say so. In any doubt a number is a result, since it would otherwise pass.
 """
@@ -10,15 +10,12 @@ from typing import NamedTuple
 from .printed.numbers import is_placeholder, without_superscripts
 from .vocabulary import LONGEST_HEADING, heading_words
 
-RANK = "a rank"
-
 _YEAR = "(?:19|20)[0-9]{2}"
 _CITED = r"\[[1-9][0-9]{0,2}(?: ?[,–-] ?[1-9][0-9]{0,2})*\]"
 _WHOLE = "[0-9]{1,3}(?:[, ][0-9]{3})+|[0-9]+"
 _AMOUNT = r"[0-9][0-9,]{0,14}(?:\.[0-9]{1,3})?"
 _WITH_UNIT = rf"(?:[0-9]{{1,3}} ?[×x] ?)?{_AMOUNT} ?(?:[kmbt]|[kmgt]i?b|bn|million|billion|px|pixels)\b"
 _SIDES = r"[0-9]{1,5}(?: ?[×x] ?[0-9]{1,5}){1,2}(?: ?px)?"
-_PLACE = "#?[1-9][0-9]{0,2}(?:st|nd|rd|th|[.=])?"
 _UNIT_IN_LABEL = re.compile(r"\b(?:[kmbg]|[kmgt]i?b|bn|millions?|billions?|px|pixels)$")
 
 
@@ -36,11 +33,6 @@ _KINDS = (
         "|pub|published|released?|venue(?: year)?|conference",
         rf"[a-z .,&(]{{0,40}}(?:[0-3]?[0-9][-/.]){{0,2}}(?:{_YEAR}(?:[-/.][0-3]?[0-9]){{0,2}}[a-z]?|['’][0-9]{{2}})\)?"
         rf"(?: ?{_CITED})?",
-    ),
-    _Kind(
-        RANK,
-        r"(?!.*\b(?:mean|average|avg|median|log|signed|reciprocal)\b)(?:.* )?rank(?:ing| range)?|place",
-        rf"=?{_PLACE}(?: ?[-–] ?{_PLACE})?(?: ?[(\[]{_PLACE}(?: ?[-–,] ?{_PLACE})?[)\]])?",
     ),
     _Kind(
         "a citation",
@@ -69,8 +61,8 @@ _KINDS = (
         "a setting of the training",
         "(?:(?:initial|base|peak|max|maximum|min|n|no of|number of|total|training) )?"
         "(?:learning rate|lr|epochs|weight decay|momentum|dropout(?: rate)?|warm ?up(?: steps| epochs| ratio)?"
-        "|label smoothing|gradient (?:clipping|accumulation)|lora (?:r|alpha|dropout)|beam (?:size|width)|gpus|layers"
-        "|λ(?: [0-9])?|β [12])",
+        "|label smoothing|gradient (?:clipping|accumulation)|lora (?:r|rank|alpha|dropout)|beam (?:size|width)"
+        "|gpus|layers|λ(?: [0-9])?|β [12])",
         rf"[0-9]{{0,6}}\.?[0-9]{{1,8}}(?:e[-−][0-9]{{1,2}}| ?k)?|{_WHOLE}|(?:{_AMOUNT} ?[×x·] ?)?10\^\{{[-−][0-9]\}}",
     ),
     _Kind(

@@ -47,6 +47,7 @@ PARTS = {
     FULL_REFUSALS: _listed("full, full refusal, full refusals, full ref, full refusal pairs, refusals, refused"),
     PARTIAL_REFUSALS: _listed("partial, partial refusal, partial refusals, partial ref, partial refusal pairs"),
     ANY_REFUSALS: _listed("refusals, refused"),
+    RANK: _listed("ranking, rank by, rank range"),
 }
 VAGUE_PARTS = _listed("full, partial, low, high")
 FLAGS = {
@@ -93,7 +94,6 @@ EVALUATION_PARTS = {
     RUNS: _listed("runs, seeds, n seeds, no of runs, no of seeds, number of runs, number of seeds"),
     P_RAW: (*_BARE_P, *_listed("raw, unadjusted, uncorrected")),
     P_HOLM: (*_BARE_P, *_listed("holm, holm bonferroni, adjusted, adj")),
-    RANK: _listed("rank by, rank range"),
     BEST_RANK: (),
     WORST_RANK: (),
 }

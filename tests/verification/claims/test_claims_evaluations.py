@@ -71,7 +71,7 @@ def test_every_table_that_we_write_passes_whole_and_fails_with_one_number_change
     studies = list(open_release(result.frozen.path).studies().tables())
     for name, content in files_of(result, studies):
         (tmp_path / name).write_bytes(content)
-        tables, unread, _ = read_printed(tmp_path / name)
+        tables, unread, *_ = read_printed(tmp_path / name)
         findings, _ = check_tables(tables, studies)
         assert not unread and [each for each in findings if each.status != "passed"][:3] == [], (name, names)
         if name.startswith(("estimates", "paper")):
@@ -212,7 +212,7 @@ def test_another_cells_value_fails(tally, table, options):
         ("Comparison|Macro // Ours vs Other|0.05", {"metric": "mAUC"}, (0, 0, 1)),
         ("Model|Median accuracy // Ours|0.77", {}, (0, 0, 1)),
         ("Model|Dice (SD) // Other|0.753 (0.123)", {}, (1, 0, 1)),
-        ("Rank|Model|mAUC // 7|Ours|0.85", {}, (1, 0, 0)),
+        ("Rank|Model|mAUC // 7|Ours|0.85", {}, (1, 0, 1)),
     ],
 )
 def test_what_the_labels_leave_in_doubt_is_not_checked_even_if_the_value_fits(tally, table, options, expected):
@@ -223,6 +223,26 @@ def test_the_one_class_of_a_binary_study_need_not_be_named_but_another_name_is_n
     binary = replace(STUDY, cells={key("ours", "auroc", "Edema"): value(0.91)})
     assert tally("Model|AUC // Ours|0.91", study=binary) == (1, 0, 0)
     assert tally("Model|Target|AUC // Ours|Fracture|0.91", study=binary) == (0, 0, 1)
+
+
+def test_a_bare_rank_beside_endpoints_that_disagree_must_be_settled(tally):
+    cells = {
+        key("ours", "auroc"): 0.9,
+        key("other", "auroc"): 0.8,
+        key("ours", "brier"): 0.2,
+        key("other", "brier"): 0.1,
+    }
+    ranks = {key("ours", "auroc"): Rank(1, 1, 1), key("other", "auroc"): Rank(2, 2, 2)}
+    cells, better = {its: value(mean) for its, mean in cells.items()}, {"auroc": "higher", "brier": "lower"}
+    study = replace(STUDY, cells=cells, better=better, comparisons=Comparisons({}, ranks))
+    table = "Rank|Model|AUROC|Brier // 2|Ours|0.90|0.20 // 1|Other|0.80|0.10"
+    assert tally(table, study=study) == (4, 0, 2)
+    assert tally(table, study=study, columns=["Rank=auroc rank"]) == (4, 2, 0)
+
+
+@pytest.mark.parametrize(("women", "expected"), [(100, (2, 0, 0)), (99, (1, 0, 1))])
+def test_the_size_of_a_subgroup_is_checked_in_a_table_of_the_patients(tally, women, expected):
+    assert tally(f"Characteristic|Value // Patients|100 // Female|{women} // Smokers|12") == expected
 
 
 def test_an_unknown_metric_is_bad_usage(tally):

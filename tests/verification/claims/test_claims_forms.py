@@ -221,21 +221,26 @@ def test_a_table_about_other_data_is_incomplete_until_its_option_says_otherwise(
 
 
 @pytest.mark.parametrize(
-    ("table", "unchecked"),
+    ("table", "expected"),
     [
-        (
-            "Demographics. :: |Train|Test // Patients|800|20 // Age|61.2 ± 9.1|60.3 // Men|400 (50.0)|9 (45.0)",
-            0,
-        ),
-        ("Patient characteristics. :: |Train|Test // Patients|800|25", 2),
-        ("Patient characteristics. :: Group|Patients|Yield // Men|20|0.71", 1),
-        ("Patient characteristics. :: Group|Patients|Sensitivity // Men|20|71", 2),
-        ("By site. :: Group|Patients // Men|20", 1),
+        ("Demographics. :: |Train|Test // Patients|800|20 // Age|61.2 ± 9.1|60.3 // Men|400 (50)|9 (45)", (1, 0, 0)),
+        ("Demographics. :: |Train (n=800)|Test (n=20) // Age|61.2|60.3 // Images|900|40", (2, 0, 0)),
+        ("Dataset statistics. :: Split|Patients|Images // Train|800|900 // Test|20|40", (2, 0, 0)),
+        ("Dataset statistics. :: Split|Patients|Images // Train|800|900 // Test|21|40", (1, 1, 0)),
+        ("Dataset statistics. :: Split|Patients|Images // Train|800|900 // Test|40|40", (1, 1, 0)),
+        ("Dataset statistics. :: Split|Patients|Images // Train|800|900 // Test|20|41", (1, 0, 1)),
+        ("Dataset statistics. :: Split|Patients|Images // Validation|20|40 // Test|25|50", (0, 0, 2)),
+        ("Demographics. :: |Train (n=20)|Test (n=25) // Age|61.2|60.3", (0, 0, 1)),
+        ("Demographics. :: |Test // Patients|25 // Age|40", (0, 0, 2)),
+        ("Patient characteristics. :: |Train|Test // Patients|800|25", (0, 0, 2)),
+        ("Patient characteristics. :: Group|Patients|Yield // Men|20|0.71", (0, 0, 1)),
+        ("Patient characteristics. :: Group|Patients|Sensitivity // Men|20|71", (0, 0, 2)),
+        ("By site. :: Group|Patients // Men|20", (0, 0, 1)),
     ],
 )
-def test_only_what_describes_the_bundles_patients_is_set_aside(check, table, unchecked):
-    counts, words = check(table, "Model|Dice // <m>|<d>")
-    assert counts == (3, 0, unchecked), words
+def test_a_table_of_the_patients_has_its_counts_checked_and_the_rest_set_aside(check, table, expected):
+    (passed, *others), words = check(table, "Model|Dice // <m>|<d>")
+    assert (passed - 3, *others) == expected, words
 
 
 @pytest.fixture(scope="module")

@@ -48,9 +48,7 @@ def beside(heading, first, second):
         ("Year", "2023", "2024"),
         ("Venue", "CVPR 2023", "MICCAI'24"),
         ("Release date", "2024-05", "May 2025"),
-        ("Rank", "2", "1"),
-        ("Rank", "2 (1-2)", "1st"),
-        ("Dice rank", "2", "1"),
+        ("LoRA rank", "8", "16"),
         ("Params", "7B", "86.6M"),
         ("# Params (B)", "0.5", "13"),
         ("Parameters", "25,557,032", "8x7B"),
@@ -71,6 +69,62 @@ def beside(heading, first, second):
 def test_a_number_that_is_no_result_leaves_a_pass(check, column):
     result = check(beside(*column))
     assert result.verdict == "PASSED", result.checks[-1].notes
+
+
+@pytest.mark.parametrize(
+    ("table", "verdict"),
+    [
+        (beside("Rank", "2nd", "1st"), "PASSED"),
+        (beside("Dice rank", "2", "1"), "PASSED"),
+        ("Metric\ta\tb\nDice\t0.50\t0.75\nRanking\t2\t1\n", "PASSED"),
+        (beside("Rank", "1", "2"), "FAILED"),
+        (beside("Dice rank", "1", "2"), "FAILED"),
+        ("Rank\tModel\tDice\n1\ta\t0.50\n2\tb\t0.75\n", "FAILED"),
+        ("Metric\ta\tb\nDice\t0.50\t0.75\nRank\t1\t2\n", "FAILED"),
+        (beside("Rank", "7", "1"), "INCOMPLETE"),
+        (beside("Rank", "1", "1"), "INCOMPLETE"),
+        (beside("Rank", "2 (2-2)", "1"), "INCOMPLETE"),
+        (beside("Place", "1", "2"), "INCOMPLETE"),
+        (beside("Challenge rank", "1", "2"), "INCOMPLETE"),
+        ("Rank\tModel\tDice\n1\ta\t0.50\n", "INCOMPLETE"),
+        ("Rank\tModel\tDice\n1\tpartial\t0.90\n2\tb\t0.75\n3\ta\t0.50\n", "INCOMPLETE"),
+        ("Rank\tModel\tDice\tNSD\n1\ta\t0.50\t0.9\n2\tb\t0.75\t0.1\n", "INCOMPLETE"),
+    ],
+)
+def test_a_rank_passes_only_if_it_is_the_place_that_the_estimates_give(check, table, verdict):
+    result = check(table)
+    assert result.verdict == verdict, result.checks[-1].notes
+
+
+@pytest.mark.parametrize(
+    ("name", "figure"),
+    [
+        ("t.tex", TABULAR + r"\begin{figure}\includegraphics{a.png}\caption{%s}\end{figure}"),
+        ("t.md", PIPES + "![](a.png)\n\nFigure 1: %s"),
+        ("t.html", "<table><tr><th>Model<th>Dice<tr><td>a<td>0.50</table><img src=a.png><p>Figure 1: %s"),
+    ],
+)
+def test_figures_are_listed_as_unread_and_one_that_is_called_a_table_is_no_pass(check, name, figure):
+    plot, table = (check(figure % caption, name) for caption in ("Plotted from Supplementary Table 1.", "A table of results."))
+    assert (plot.verdict, table.verdict) == ("PASSED", "INCOMPLETE")
+    assert plot.checks[-1].notes[-1].startswith("1 figure was not read (line ")
+
+
+@pytest.mark.parametrize(
+    ("cell", "verdict"),
+    [
+        ('<math alttext="0.99"> <mrow> <mn>𝟎.𝟕𝟓</mn> </mrow> </math>', "PASSED"),
+        ("<math><semantics><mn>0.75</mn><mn>1</mn></semantics></math>", "PASSED"),
+        ('<math alttext="0.75"><mn>0.99</mn></math>', "FAILED"),
+        ("<math><mn>0.9</mn><mphantom><mn>0.75</mn></mphantom></math>", "FAILED"),
+        ("<math><msup><mn>0.</mn><mn>75</mn></msup></math>", "INCOMPLETE"),
+        ("<math><mfrac><mn>0.7</mn><mn>5</mn></mfrac></math>", "INCOMPLETE"),
+        ('<img src="0.99.png" alt="0.75">', "INCOMPLETE"),
+    ],
+)
+def test_a_web_page_is_read_as_it_is_shown(check, cell, verdict):
+    page = f"<table><tr><th>Model<th>Dice<tr><td><img src=icon.png>a<td>0.50<tr><td>b<td>{cell}</table>"
+    assert check(page, "t.html").verdict == verdict
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ FIGURE_CAPTION = re.compile(rf"{_KIND}(?i:figure|fig\.?|algorithm) ?{_NUMBER}{_T
 SUBCAPTION = re.compile(r"\(?[a-h]\) \S")
 _NOTE = re.compile(r"Notes?\b|Abbreviations\b|(?:Values|Data|Numbers) (?:are|in)\b|[*†‡]|\^\{")
 _MENTION = re.compile(r"(?<!ary )(?<!tal )\bTable ([0-9]{1,2}|[IVX]{1,4})\b(?!\.[0-9]| (?:of|in|from) )")
+_OF_A_TABLE = re.compile(r"(?i:\btab(?:les?|ul(?:ar|ated))\b(?! data)|\bleaderboard)(?! ?(?:S?[0-9]|[IVX]+\b))")
 _SECTION = r"(?:[0-9IVXA-Z]{1,3}\.? )?"
 _ABSTRACT = re.compile(r"(?i:abstract)(?:$|\s?[.:—–-]\s?| (?=[A-Z]))")
 _AFTER_ABSTRACT = re.compile(rf"{_SECTION}(?:introduction|key ?words|index terms)\b|(?:1|I)\.? [a-z ]{{1,40}}$", re.I)
@@ -77,7 +78,18 @@ def printed_from(items: Sequence[Item]) -> Printed:
         for part in [each for each in _beside(at, items, -1) if each in pictures] or _beside(at, items, 1):
             pictures.pop(part, None)
     unread += _unseen(items, paragraphs, list(pictures.values()), uncaptioned)
-    return Printed(tables, unread, passages(each for each in paragraphs if not TABLE_CAPTION.match(each.text)))
+    prose = passages(each for each in paragraphs if not TABLE_CAPTION.match(each.text))
+    return Printed(tables, unread, prose, figure_captions(each for each in items if isinstance(each, Paragraph)))
+
+
+def figure_captions(paragraphs: Iterable[Paragraph]) -> list[Passage]:
+    return [Passage(each.text, each.place) for each in paragraphs if FIGURE_CAPTION.match(each.text)]
+
+
+def pictured_tables(figures: Iterable[Passage]) -> Iterator[Unread]:
+    """Yield the figures whose captions say that they are tables. Any other might be one too, but seldom is."""
+    cause = "a figure's caption speaks of a table, and figures are not read. Type the table into a CSV file."
+    return (Unread(each.place, cause) for each in figures if _OF_A_TABLE.search(each.text))
 
 
 def _with_labels_joined(items: Iterable[Item]) -> Iterator[Item]:

@@ -72,6 +72,8 @@ class Printed(NamedTuple):
     tables: list[PrintedTable]
     unread: Sequence[Unread] = ()
     prose: Sequence[Passage] = ()
+    figures: Sequence[Passage] = ()
+    """The captions of the figures, whose pictures are not read."""
 
 
 class Run(NamedTuple):

@@ -74,6 +74,7 @@ def read_latex(text: str, place: str, sources: Sources, name: str) -> Printed:
     in_float: list[PrintedTable] = []
     opened: list[tuple[Token, str, list[Token], list[Token]]] = []
     outside: list[Token] = []
+    figures: list[Passage] = []
     for token in stream:
         name = source_of(stream.argument()) if token.text in (r"\begin", r"\end") else ""
         if not opened:
@@ -100,7 +101,9 @@ def read_latex(text: str, place: str, sources: Sources, name: str) -> Printed:
         if not token.text.isspace():
             title = token.text[1:].strip() if token.text.startswith("%") else ""
         # A caption may follow its table, so a float's tables wait for its end.
-        if not opened and name.rstrip("*") in (*_TABLE_FLOATS, "figure", "longtable"):
+        if not opened and name.rstrip("*") in (*_TABLE_FLOATS, "figure", "wrapfigure", "longtable"):
+            if token.text == r"\end" and "figure" in name and not in_float:
+                figures.append(Passage(caption, f"line {token.line}"))
             tables += [replace(table, caption=caption) for table in in_float]
             in_float, caption = [], ""
     if opened:
@@ -108,7 +111,8 @@ def read_latex(text: str, place: str, sources: Sources, name: str) -> Printed:
     tables += [replace(table, caption=caption) for table in in_float]
     if not tables and any(token.text == "&" for token in tokens):
         return Printed([PrintedTable(_grid(tokens, place), has_spans=True)], files.unread + unread_rows(unread))
-    return Printed(tables, files.unread + unread_rows([*unread, *_other_tables(outside)]), list(_prose(outside)))
+    unread += _other_tables(outside)
+    return Printed(tables, files.unread + unread_rows(unread), list(_prose(outside)), figures)
 
 
 def _prose(outside: Sequence[Token]) -> Iterator[Passage]:

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ....formats.errors import InputError
-from .flow import Paragraph, passages
+from .flow import Paragraph, figure_captions, passages
 from .grid import (
     LOWERED_FIGURE,
     Cell,
@@ -82,7 +82,8 @@ def read_markdown(text: str, place: str) -> Printed:
         tables.append(PrintedTable(padded(rows, place), _plain("".join(above).strip("# ")), _plain(caption)))
     tables = sorted((table for table in tables if table.rows), key=lambda table: table.rows[0][0].line)
     others = [each for printed in embedded for each in printed.unread]
-    return Printed(tables, unread_rows(unread) + others, passages(_paragraphs(runs)))
+    paragraphs = list(_paragraphs(runs))
+    return Printed(tables, unread_rows(unread) + others, passages(paragraphs), figure_captions(paragraphs))
 
 
 def _without_html_tables(text: str, place: str) -> tuple[str, list[Printed]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from ....formats.errors import InputError, UsageError
 from ....formats.files import archive_kind
 from .delimited import read_delimited, read_records, without_row_numbers
+from .flow import pictured_tables
 from .grid import Printed, Unread
 from .latex import read_latex
 from .latex_files import documents_among, paper_among
@@ -53,12 +54,13 @@ def read_printed(paths: Path | Sequence[Path]) -> Printed:
     except RecursionError:
         raise InputError(f"{place}: is nested too deeply to be a table. Give the table alone.") from None
     tables = [table for table in printed.tables if table.rows]
-    if not tables and not printed.unread:
+    unread = list(dict.fromkeys([*printed.unread, *pictured_tables(printed.figures)]))
+    if not tables and not unread:
         raise InputError(
             f"{place}: holds no table. Give a paper as PDF, Word, LaTeX, HTML or Markdown, or a table as CSV or as "
             "text with tabs between its cells."
         )
-    return Printed(tables, list(dict.fromkeys(printed.unread)), printed.prose)
+    return printed._replace(tables=tables, unread=unread)
 
 
 def _read_path(path: Path) -> Printed:
@@ -133,6 +135,7 @@ def _joined(parts: Sequence[tuple[str, Printed]]) -> Printed:
         [replace(table, unit=f"{name}, {table.unit}") for name, part in parts for table in part.tables],
         [each._replace(place=f"{name}, {each.place}") for name, part in parts for each in part.unread],
         [each._replace(place=f"{name}, {each.place}") for name, part in parts for each in part.prose],
+        [each._replace(place=f"{name}, {each.place}") for name, part in parts for each in part.figures],
     )
 
 

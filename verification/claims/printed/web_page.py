@@ -1,6 +1,7 @@
 """Read the tables and the prose of a web page. Nothing that it links to is opened."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
@@ -22,12 +23,19 @@ from .grid import (
     text_of,
     unread_rows,
 )
-from .latex_text import latex_cell, tokenise
 
 _HEADINGS = frozenset(["h1", "h2", "h3", "h4", "h5", "h6"])
 _BLOCKS = _HEADINGS | {"p", "div", "li", "dt", "dd", "section", "figure", "figcaption", "blockquote", "pre", "body"}
 _EMPTY = frozenset(["br", "img", "hr", "meta", "link", "col", "input", "wbr", "source", "embed", "base", "area"])
-_NOT_SHOWN = frozenset(["script", "style", "title", "template", "del", "s", "strike", "annotation", "annotation-xml"])
+_NOT_SHOWN = frozenset(
+    ["script", "style", "title", "template", "del", "s", "strike", "annotation", "annotation-xml", "mphantom"]
+)
+# MathML is read as a browser shows it. Its `alttext` is not shown, and so may say something else.
+_MATH_TEXT = frozenset(["math", "mi", "mn", "mo", "ms", "mtext"])
+_MATH_LEVELS = {"msup": (0, 1), "msub": (0, -1), "msubsup": (0, -1, 1), "mover": (0, 1), "munderover": (0, -1, 1)}
+_MATH_BETWEEN = {"mfrac": "/", **dict.fromkeys(["munder", "mroot", "mmultiscripts", "mtable", "mtr"], " ; ")}
+"""What is put between an element's children, so that their digits do not join into one number."""
+_PICTURE = Run("(a picture)")
 _ROW_GROUPS = ("thead", "tbody", "tfoot")
 _BOLD = re.compile(r"font-weight: ?(?:bold|[6-9]00)|font[-_]bold")
 _UNDERLINED = re.compile(r"text-decoration[a-z-]{0,5}: ?underline|_underline")
@@ -38,6 +46,7 @@ class _Element(NamedTuple):
     tag: str
     style: Run
     is_hidden: bool = False
+    children: int = 0
 
 
 class _Entry(NamedTuple):
@@ -93,11 +102,15 @@ class _Page(HTMLParser):
                 self._open.pop()
         elif tag in ("p", "li", "dt", "dd", "option") and self._open[-1].tag == tag:
             self.handle_endtag(tag)
-        element = _styled(self._open[-1], tag, given)
+        parent = self._open[-1]
+        element = _styled(parent, tag, given)
+        self._open[-1] = parent._replace(children=parent.children + 1)
         if not element.is_hidden:
+            if parent.children and parent.tag in _MATH_BETWEEN:
+                self._add(parent.style._replace(text=_MATH_BETWEEN[parent.tag]))
             self._begin(tag, given)
         if tag not in _EMPTY:
-            self._open.append(element._replace(is_hidden=True) if tag == "math" and given.get("alttext") else element)
+            self._open.append(element)
         if len(self._open) > MAX_MARKUP_DEPTH:
             raise InputError(
                 f"{self._place}, line {self.line}: is nested too deeply: the limit is {MAX_MARKUP_DEPTH} levels. "
@@ -110,13 +123,14 @@ class _Page(HTMLParser):
             self._end_paragraph(is_break=tag == "br")
         if tag == "table":
             self.tables.append(_Table(len(self._open)))
-        elif tag == "math" and given.get("alttext"):
-            cell, style = latex_cell(list(tokenise("$" + given["alttext"][:1000])), 0), self._open[-1].style
-            self._add(style._replace(text=cell.text, is_bold=cell.is_bold or style.is_bold))
+        elif tag in ("msqrt", "mroot"):
+            self._add(Run("√"))
         elif not table and given.get("role") in ("table", "grid"):
             self.unread += unread_rows([self.line])
         elif tag in ("iframe", "object", "embed") or (tag == "img" and self._may_show_table(given.get("alt", ""))):
             self.items.append(Picture(f"line {self.line}"))
+        elif table and tag == "img" and table.target is not None and table.target is not table.caption:
+            table.target.append(_PICTURE)
         elif table and tag in _ROW_GROUPS:
             table.groups.append([])
         elif table and tag == "caption":
@@ -149,10 +163,15 @@ class _Page(HTMLParser):
             self.tables[-1].target = None
 
     def handle_data(self, data: str) -> None:
-        if not self._open[-1].is_hidden:
-            self._add(self._open[-1].style._replace(text=data))
-            if not self.tables and any(element.tag == "pre" for element in self._open):
-                self.unread += unread_rows([self.line] * any(map(is_loose_row, data.split("\n"))))
+        element, tags = self._open[-1], {each.tag for each in self._open}
+        if element.is_hidden:
+            return
+        if "math" not in tags:
+            self._add(element.style._replace(text=data))
+        elif element.tag in _MATH_TEXT:
+            self._add(_math_run(data, element.style))
+        if not self.tables and "pre" in tags:
+            self.unread += unread_rows([self.line] * any(map(is_loose_row, data.split("\n"))))
 
     def _add(self, run: Run) -> None:
         if self.tables and (target := self.tables[-1].target) is not None:
@@ -189,7 +208,7 @@ class _Page(HTMLParser):
                 below = range(number, min(len(rows), number + (height or len(rows))))
                 self._cells += width * len(below)
                 require_few_cells(self._cells, self._place)
-                covered = dict.fromkeys(range(column, column + width), cell_of(runs, line))
+                covered = dict.fromkeys(range(column, column + width), _cell(runs, line))
                 for at in below:
                     slots[at].update(covered)
             if filled := slots[number]:
@@ -198,21 +217,32 @@ class _Page(HTMLParser):
                 yield [filled.get(at) or Cell("", row[0].line if row else self.line) for at in range(max(filled) + 1)]
 
 
+def _cell(runs: list[Run], line: int) -> Cell:
+    """A picture beside text is an icon, but one that fills a cell may show a result."""
+    cell = cell_of([run for run in runs if run is not _PICTURE], line)
+    return Cell(_PICTURE.text, line) if not cell.text and _PICTURE in runs else cell
+
+
+def _math_run(text: str, style: Run) -> Run:
+    """Formulas have characters of their own for bold and italic letters, and invisible ones for products."""
+    is_bold = bool(re.search("[\U0001d7ce-\U0001d7d7\U0001d7ec-\U0001d7f5]", text))
+    text = re.sub("[\U0001d400-\U0001d7ff]", lambda letter: unicodedata.normalize("NFKC", letter[0]), text)
+    return style._replace(text=re.sub("[\u2061-\u2064]", "", text.strip(" \t\n")), is_bold=is_bold or style.is_bold)
+
+
 def _styled(parent: _Element, tag: str, given: dict[str, str]) -> _Element:
     look = f"{given.get('style', '')} {given.get('class', '')}".lower()
+    levels = _MATH_LEVELS.get(parent.tag, (0,))
+    is_raised = tag == "sup" or "vertical-align:super" in look.replace(" ", "")
+    level = 1 if is_raised else -1 if tag == "sub" else levels[min(parent.children, len(levels) - 1)]
+    is_bold = tag in ("b", "strong") or bool(_BOLD.search(look)) or "bold" in given.get("mathvariant", "")
+    is_underlined = tag in ("u", "ins") or bool(_UNDERLINED.search(look))
     style = Run(
-        "",
-        parent.style.is_bold or tag in ("b", "strong") or bool(_BOLD.search(look)),
-        parent.style.is_underlined or tag in ("u", "ins") or bool(_UNDERLINED.search(look)),
-        1
-        if tag == "sup" or "vertical-align:super" in look.replace(" ", "")
-        else -1
-        if tag == "sub"
-        else parent.style.level,
+        "", parent.style.is_bold or is_bold, parent.style.is_underlined or is_underlined, level or parent.style.level
     )
-    return _Element(
-        tag, style, parent.is_hidden or tag in _NOT_SHOWN or "hidden" in given or bool(_HIDDEN.search(look))
-    )
+    is_alternative = parent.tag in ("semantics", "maction") and parent.children > 0
+    is_hidden = is_alternative or tag in _NOT_SHOWN or "hidden" in given or bool(_HIDDEN.search(look))
+    return _Element(tag, style, parent.is_hidden or is_hidden)
 
 
 def _span(text: str) -> int:
