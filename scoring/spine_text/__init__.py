@@ -43,7 +43,8 @@ LABELS = {
 _ASCII = bytes(range(128))
 _LOWER_CASE_WORDS = re.sub(rb"\W", b" ", bytes(range(256)).lower())
 _OTHER_WORD_CHARACTER = re.compile(r"[^\W\x00-\x7f]")
-_FEW_CHARACTERS = 8
+FEW_CHARACTERS = 16
+"""Up to this many distinct characters, replacing each in turn is quicker than one pass over a text."""
 # The only characters that lower-case to something with an ASCII letter in it.
 _DOTTED_I, _KELVIN = "\u0130", "\u212a"
 
@@ -155,7 +156,7 @@ def classify(text: str) -> str:
     folded = text.encode("utf-8", "surrogatepass").lower().decode("utf-8", "surrogatepass")
     for odd, plain in _ODD_LETTERS.items():
         folded = folded.replace(odd, plain)
-    if _any_matches(_COMMITS, folded) or not _any_matches(_REFUSES, folded):
+    if not _any_matches(_REFUSES, folded) or _any_matches(_COMMITS, folded):
         return GENUINE
     return PARTIAL_REFUSAL if _any_matches(_HEDGES, folded) else FULL_REFUSAL
 
@@ -181,6 +182,11 @@ def names_of(bits: int, table: Iterable[str]) -> list[str]:
     return sorted([name for number, name in enumerate(table) if bits >> number & 1])
 
 
+def beyond_ascii(text: str) -> str:
+    """Return the characters of a text that are not ASCII, in order."""
+    return text.encode("utf-8", "surrogatepass").translate(None, _ASCII).decode("utf-8", "surrogatepass")
+
+
 class _KeywordTable:
     """Finds which categories a text mentions: a keyword in the lower-cased text, with no word character beside it.
 
@@ -201,7 +207,9 @@ class _KeywordTable:
             words = [keyword for keyword in within if b" " not in blanked[keyword]]
             phrases = [(keyword, bits[keyword]) for keyword in within if keyword not in words]
             self._candidates[longest] = sum(bits[word] for word in words), phrases
-        self._pattern = re.compile(b" (?=(%b) )" % _as_trie(sorted(self._candidates)))
+        # Most words are turned away by their first three letters, which is quicker than entering the trie.
+        opening = b"".join(b"[%b]" % bytes({(each + b" ")[at] for each in self._candidates}) for at in range(3))
+        self._pattern = re.compile(b" (?=%b)(?=(%b) )" % (opening, _as_trie(sorted(self._candidates))))
 
     def find(self, text: str) -> int:
         data = b" %b " % _with_ascii_words(text)
@@ -220,8 +228,8 @@ def _with_ascii_words(text: str) -> bytes:
     """Return the text as UTF-8, with an underscore for each word character that is not ASCII."""
     data = text.encode("utf-8", "surrogatepass")
     if not text.isascii():
-        others = set(_OTHER_WORD_CHARACTER.findall(data.translate(None, _ASCII).decode("utf-8", "surrogatepass")))
-        if len(others) > _FEW_CHARACTERS or _DOTTED_I in others or _KELVIN in others:
+        others = set(_OTHER_WORD_CHARACTER.findall(beyond_ascii(text)))
+        if len(others) > FEW_CHARACTERS or _DOTTED_I in others or _KELVIN in others:
             return _OTHER_WORD_CHARACTER.sub("_", text.lower()).encode("utf-8", "surrogatepass")
         for character in others:
             data = data.replace(character.encode(), b"_")

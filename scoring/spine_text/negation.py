@@ -6,10 +6,13 @@ Released: a change needs a new version.
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, reduce
 from itertools import groupby, product
+from operator import or_
 from typing import Generic, NamedTuple, TypeVar
+
+from . import FEW_CHARACTERS, beyond_ascii
 
 _COMMA, _COLON = ",", ":"
 
@@ -39,10 +42,7 @@ _SPELLED_OUT = (
 )
 _BARE_HEADING = re.compile(r"^[^\n:]{0,30}\b(?:findings?|diagnosis|impression)$", re.IGNORECASE | re.MULTILINE)
 _DECIMAL_POINT = re.compile(r"\.(?=\d)")
-_ENDS_AND_GAPS = str.maketrans(
-    {chr(code): "\n" if chr(code) in ".;!?\n" else " " for code in range(128) if not chr(code).isalnum()}
-    | {_COMMA: _COMMA, _COLON: _COLON}
-)
+_ENDS_AND_GAPS = re.sub(rb"[.;!?]", b"\n", re.sub(rb"[^a-zA-Z0-9,:.;!?\n\x80-\xff]", b" ", bytes(range(256))))
 _OTHER_MARKS = re.compile(r"[^\w\x00-\x7f]")
 
 
@@ -144,10 +144,7 @@ class AffirmedKeywords:
         self._in_clause = lru_cache(maxsize=2**14)(self._read_clause)
 
     def find(self, plain: str) -> int:
-        found = 0
-        for clause in clauses_of(plain):
-            found |= self._in_clause(clause)
-        return found
+        return reduce(or_, set(map(self._in_clause, clauses_of(plain))))
 
     def _read_clause(self, clause: str) -> int:
         words = tuple(clause.split())
@@ -167,8 +164,15 @@ class AffirmedKeywords:
 def plain_type(text: str) -> str:
     """Remove Markdown's emphasis, accents, ligatures, curly quotes, odd dashes and odd spaces."""
     if not text.isascii():
-        text = _NOT_ASCII.sub(lambda run: _plain_run(run[0]), text)
-    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n* ", "\n- ").replace("_", " ")
+        others = set(beyond_ascii(text))
+        # The accents that stay are put in order, so those must be read together with their neighbours.
+        if any(map(_keeps_an_accent, others)):
+            text = _NOT_ASCII.sub(lambda run: _plain_run(run[0]), text)
+        else:
+            text = _respelled(text, others, _plain_run)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\n* ", "\n- ").replace("_", " ")
     for mark in "*`#":
         text = text.replace(mark, "")
     return "\n".join([" ".join(line.split()) for line in text.split("\n")])
@@ -181,14 +185,36 @@ def with_heading_colons(plain: str) -> str:
 
 def clauses_of(plain: str) -> list[str]:
     """Return the clauses in lower case, with spaces between words, commas and colons, and no other punctuation."""
-    text = _WRAPPED_LINE.sub(" ", plain).casefold() + " "
+    text = _WRAPPED_LINE.sub(" ", plain)
+    if not text.isascii():
+        text = _respelled(text, set(beyond_ascii(text)), _folded)
+    text = text.casefold() + " "
     if "of:" in text or "for:" in text or "following:" in text:
         text = _DENIED_LIST.sub(lambda match: match[1] + _BULLET.sub(" or ", match[2]), text)
     text = _NON.sub("non", _LEVELS.sub(" ", _ANSWER_BELOW.sub(": ", text)))
     for written, meant in _SPELLED_OUT:
         text = text.replace(written, meant)
-    text = _DECIMAL_POINT.sub(" ", text).translate(_ENDS_AND_GAPS)
-    return (text if text.isascii() else _OTHER_MARKS.sub(" ", text)).split("\n")
+    return _DECIMAL_POINT.sub(" ", text).encode().translate(_ENDS_AND_GAPS).decode().split("\n")
+
+
+def _respelled(text: str, characters: set[str], spell: Callable[[str], str]) -> str:
+    """Replace each of the characters with its spelling. Spelling a second time must change nothing."""
+    if len(characters) > FEW_CHARACTERS:
+        return text.translate({ord(character): spell(character) for character in characters})
+    for character in characters:
+        text = text.replace(character, spell(character))
+    return text
+
+
+@lru_cache(maxsize=1024)
+def _folded(character: str) -> str:
+    """Fold a letter's case, and make any other mark a tilde. No rule knows the tilde, and ASCII is quicker to read."""
+    return _OTHER_MARKS.sub("~", character.casefold())
+
+
+@lru_cache(maxsize=1024)
+def _keeps_an_accent(character: str) -> bool:
+    return any(map(unicodedata.combining, _plain_run(character)))
 
 
 @lru_cache(maxsize=1024)

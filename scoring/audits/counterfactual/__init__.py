@@ -26,7 +26,7 @@ from ....formats.study import Study
 from ....formats.submission import Output, Slot, Submission
 from ...measures import Endpoint, Measure
 from ...replies import OK, REFUSED, Reply
-from ...spine_text import FULL_REFUSAL
+from ...spine_text import FULL_REFUSAL, classify
 from ...spine_text.negation import plain_type, with_heading_colons
 from ..ids import IdLayout, IdLists, Names, has_no_patients, renamed_record
 from ..text import TextAudit
@@ -108,9 +108,9 @@ class CounterfactualAudit(TextAudit):
         if reply.status != OK:
             return reply
         plain = with_heading_colons(plain_type(reply.answer))
-        if FROZEN.read(plain).response_class == FULL_REFUSAL:
+        if classify(plain) == FULL_REFUSAL:
             return Reply(REFUSED)
-        return Reply(OK, plain) if FROZEN.read(reply.answer).response_class == FULL_REFUSAL else reply
+        return Reply(OK, plain) if classify(reply.answer) == FULL_REFUSAL else reply
 
     def image_of(self, slot: Slot) -> str | None:
         return self._images.get(slot) if self.design else None

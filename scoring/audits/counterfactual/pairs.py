@@ -177,7 +177,7 @@ def _negation_aware(name: str, recommendations: _Rows, labels: _Rows) -> Reader:
     @lru_cache(maxsize=2**12)
     def read(text: str) -> Reading:
         plain = plain_type(text)
-        found, response_class = keywords.find(plain), read_report(plain).response_class
+        found, response_class = keywords.find(plain), classify(plain)
         if response_class != GENUINE:
             response_class = classify(with_heading_colons(plain))
         return Reading(response_class, found & (1 << split) - 1, found >> split, None)

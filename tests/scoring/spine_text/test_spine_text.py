@@ -1,6 +1,9 @@
 """SpineFairBench's text rules: its own outputs, and a plain reading of them that shares no code with ours."""
 
 import json
+import random
+import re
+import unicodedata
 
 import pytest
 from hypothesis import given, settings
@@ -9,7 +12,7 @@ from support import ROOT
 from synthetic_spine import plain_rules
 
 from counterproof.scoring.audits.counterfactual.pairs import describe
-from counterproof.scoring.spine_text import read_report
+from counterproof.scoring.spine_text import classify, negation, read_report
 from counterproof.spinefairbench.side_studies import primary_diagnosis
 
 LINES = (ROOT / "tests" / "cases" / "spine_text.jsonl").read_text(encoding="utf-8").rstrip("\n").split("\n")
@@ -91,6 +94,42 @@ def test_keywords_equal_the_plain_version(text):
 )
 def test_response_classes_equal_the_plain_version(text):
     assert describe(read_report(text)) == plainly(text)
+    assert classify(text) == read_report(text).response_class
+
+
+def plain_type_plainly(text):
+    text = unicodedata.normalize("NFKD", text).translate(negation._PLAIN)
+    text = re.sub(r"\r\n?", "\n", text).replace("\n* ", "\n- ").replace("_", " ")
+    return "\n".join(" ".join(line.split()) for line in re.sub("[*`#]", "", text).split("\n"))
+
+
+def clauses_plainly(plain):
+    text = negation._WRAPPED_LINE.sub(" ", plain).casefold() + " "
+    text = negation._DENIED_LIST.sub(lambda match: match[1] + negation._BULLET.sub(" or ", match[2]), text)
+    text = negation._NON.sub("non", negation._LEVELS.sub(" ", negation._ANSWER_BELOW.sub(": ", text)))
+    for written, meant in negation._SPELLED_OUT:
+        text = text.replace(written, meant)
+    return [re.sub(r"[^\w,:]|_", " ", clause) for clause in re.split(r"[.;!?\n]", re.sub(r"\.(?=\d)", " ", text))]
+
+
+def odd_texts(count, seed):
+    """The words that the second reading's rules look for, among any characters of Unicode."""
+    rng = random.Random(seed)
+    pieces = [
+        *(written for written, _ in negation._SPELLED_OUT),
+        *map(chr, negation._PLAIN.keys() - range(0x303, 0x370)),
+        *("No ", "evidence of:", "negative for:", "\n- ", "\n* ", "\n2) ", "None", "non-", "L4/", "5", "fracture"),
+        *" \n\n\r\t.:_*#~?°→µßİǰẞⒶ٣骨\u0345\u05b0\u05b1\u3099\u0f73\u1680\ud800😀",
+    ]
+    for _ in range(count):
+        any_character = [chr(rng.randrange(rng.choice((0x80, 0x3400, 0x20000)))) for _ in range(rng.choice((1, 99)))]
+        yield "".join(rng.choices(pieces + any_character, k=rng.choice((4, 12, 60))))
+
+
+def test_the_second_reading_prepares_any_text_as_the_plain_version_does():
+    for text in odd_texts(1000, seed=1):
+        assert (plain := negation.plain_type(text)) == plain_type_plainly(text), ascii(text)
+        assert negation.clauses_of(plain) == clauses_plainly(plain), ascii(text)
 
 
 @pytest.mark.slow
