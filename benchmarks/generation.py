@@ -1,6 +1,8 @@
 """What a run costs beyond its model: against a bare loop, against an ideal rate, and in memory as it grows.
 
-python benchmarks/generation.py [overhead] [workers] [memory]
+python benchmarks/generation.py [rate] [memory] [overhead]
+
+Name some of the three parts to run only those.
 """
 
 import multiprocessing
@@ -24,6 +26,7 @@ from counterproof.generation.running import runs
 
 SMOLVLM, TOKENS, ROUNDS, SHARD = "HuggingFaceTB/SmolVLM-256M-Instruct", 24, 3, Shard(1, 80)
 LATENCY, WORKERS, FILMS = 0.2, 32, 200
+RATE_TARGETS = {224: 0.9, 512: 0.85}  # by the side of a picture
 SWEEP = ["baseline", "all_noise_mean", *(f"{kind}_p{n}" for kind in ("oco", "ro") for n in range(20, 101, 10))]
 
 
@@ -80,21 +83,25 @@ def serve(addresses: "multiprocessing.Queue[str]") -> None:
     server.serve_forever()
 
 
-def workers(scratch: Path) -> None:
+def rate(scratch: Path) -> None:
     """The whole call is timed, from checking the images to writing the submission, once the SDK is imported."""
     addresses: multiprocessing.Queue[str] = multiprocessing.Queue()
     server = multiprocessing.Process(target=serve, args=[addresses], daemon=True)
     server.start()
     url = addresses.get()
-    for side in (224, 512):
+    for side, target in RATE_TARGETS.items():
         study, images = synthetic_study(folder := scratch / str(side), films=FILMS, side=side)
         options = {"images": images, "base_url": url, "workers": WORKERS}
         for api in ("openai", "anthropic", "gemini"):
             generate(study, model=f"{api}:x", output=folder / f"warm-{api}", shard=f"1/{FILMS}", **options)
-            start = time.perf_counter()
+            start, used, requests = time.perf_counter(), time.process_time(), FILMS * len(SWEEP)
             generate(study, model=f"{api}:x", output=folder / api, **options)
-            rate = FILMS * len(SWEEP) / (time.perf_counter() - start)
-            print(f"{api}, {side} pixels: {rate:.0f} a second, {rate * LATENCY / WORKERS:.1%} of ideal (target: 90%)")
+            per_second, used = requests / (time.perf_counter() - start), time.process_time() - used
+            print(
+                f"{api}, {side} pixels: {per_second:.0f} a second, {per_second * LATENCY / WORKERS:.1%} of ideal "
+                f"(target: {target:.0%}), {1000 * used / requests:.1f} processor ms a request",
+                flush=True,
+            )
     server.kill()
 
 
@@ -126,7 +133,7 @@ def synthetic_study(folder: Path, *, films: int, side: int) -> tuple[Path, Path]
 
 
 if __name__ == "__main__":
-    for benchmark in (workers, memory, overhead):
+    for benchmark in (rate, memory, overhead):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as folder:
                 benchmark(Path(folder))

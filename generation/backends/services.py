@@ -1,8 +1,8 @@
 """The `openai:`, `anthropic:` and `gemini:` back ends. Each imports its service's official SDK when it connects."""
 
-import base64
 import json
 import re
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import quote
 
@@ -24,6 +24,8 @@ _STATUSES = {
 }
 # vLLM and its kind otherwise take these from the checkpoint, where `top_k: 1` makes any temperature greedy.
 _PLAIN_SAMPLING = {"top_k": 50, "top_p": 1.0}
+# The other SDKs' limits. Google's opens only 100 connections and keeps 20, with either of two HTTP libraries.
+_CONNECTIONS = SimpleNamespace(max_connections=1000, max_keepalive_connections=100, keepalive_expiry=5.0)
 _GAVE_UP = re.compile("error|abort|insufficient_system_resource|malformed_(?:response|model_output)", re.I)
 
 
@@ -225,9 +227,8 @@ class GeminiBackend(HostedBackend):
         from google.genai import types
 
         self.versions = {"google-genai": genai.__version__}
-        http = types.HttpOptions(
-            base_url=self.address.url, timeout=round(self.timeout * 1000), client_args=self.http_arguments
-        )
+        arguments = self.http_arguments | {"limits": _CONNECTIONS}
+        http = types.HttpOptions(base_url=self.address.url, timeout=round(self.timeout * 1000), client_args=arguments)
         return genai.Client(**self.account(), http_options=http)
 
     def account(self) -> dict[str, Any]:
@@ -239,7 +240,7 @@ class GeminiBackend(HostedBackend):
     def ask(self, request: Request) -> Reply:
         from google.genai import errors
 
-        data = {"mimeType": request.media_type, "data": base64.b64encode(request.image).decode()}
+        data = {"mimeType": request.media_type, "data": IMAGE}
         parts = [*[{"inlineData": data}] * bool(request.image), {"text": request.prompt}]
         body = self.body(
             contents=[{"role": "user", "parts": parts}],
@@ -252,8 +253,7 @@ class GeminiBackend(HostedBackend):
         )
         path = f"{quote(self.resource(), safe='/@')}:generateContent"
         try:
-            # `models.generate_content` makes this same call, after conversions that cost more than all the rest.
-            return _gemini_reply(json.loads(self.client._api_client.request("post", path, body).body))
+            return _gemini_reply(json.loads(self._post(path, body, request.image)))
         except errors.APIError as error:
             response: Any = error.response
             return self.refusal(error.code, json.dumps(error.details), getattr(response, "headers", {}))
@@ -262,6 +262,15 @@ class GeminiBackend(HostedBackend):
             if any(kind.__name__ == "TransportError" for kind in type(error).__mro__):
                 raise self.connection_error(error) from None
             raise
+
+    def _post(self, path: str, body: dict[str, Any], image: bytes) -> str:
+        """Take the last steps of `models.generate_content`, whose conversions cost more than all the rest."""
+        api = self.client._api_client
+        request = api._build_request("post", path, body)
+        content = with_image(request.data, image)
+        # For Vertex AI the SDK takes no bytes.
+        request.data = json.loads(content) if api.vertexai else content
+        return api._request(request).response_stream[0]
 
 
 def status_of(reason: str) -> str:

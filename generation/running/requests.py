@@ -121,6 +121,7 @@ class RequestTracker:
         self._monitor = _AnswerMonitor(has_answers=journal.statuses()[OK] > 0)
         self._lock = threading.Lock()
         self._waiting: dict[str, list[PendingSlot]] = {}
+        self._arrived: deque[tuple[Request, Reply, list[Request]]] = deque()
         statuses = slot_statuses(questions, journal)
         self._total, self._failures = statuses.total(), 0
         self._done = self._total - statuses[None] - statuses[ERROR]
@@ -143,26 +144,35 @@ class RequestTracker:
         return None
 
     def record(self, replies: Iterable[tuple[Request, Reply]]) -> list[Request]:
-        """Save the replies, and return the second stages that they call for. Raises FatalError if none are answers."""
-        records: list[Record] = []
+        """Save the replies, and return the second stages that they call for. Raises FatalError if none are answers.
+
+        Each save waits for the disk. So whoever takes the lock next saves all the replies that have arrived by then.
+        """
         second_stages: list[Request] = []
+        self._arrived.extend([(request, reply, second_stages) for request, reply in replies])
         with self._lock:
-            for request, reply in replies:
-                if request.first_stage:
-                    reply = self._with_first_stage(reply, request.first_stage)
-                elif self._wording.follow_up is not None:
-                    first = self._record_for(self._waiting[request.digest][0], reply)
-                    if first.status_as_read == OK:
-                        records.append(first._replace(is_first_stage=True))
-                        second_stages.append(request._replace(first_stage=first.output))
-                        continue
-                    reply = reply._replace(metadata={**reply.metadata, _FAILED_STAGE: 1})
-                records += (self._record_for(each, reply) for each in self._waiting.pop(request.digest))
-                self._monitor.add(records[-1].status_as_read, request.image_name)
-            self._save(records)
+            records: list[Record] = []
+            while self._arrived:
+                records += self._records_of(*self._arrived.popleft())
+            if records:
+                self._save(records)
             if not self._keep_going:
                 self._monitor.require_answers()
         return second_stages
+
+    def _records_of(self, request: Request, reply: Reply, second_stages: list[Request]) -> list[Record]:
+        """Return what a reply adds to the journal. If it calls for a second stage, add that to `second_stages`."""
+        if request.first_stage:
+            reply = self._with_first_stage(reply, request.first_stage)
+        elif self._wording.follow_up is not None:
+            first = self._record_for(self._waiting[request.digest][0], reply)
+            if first.status_as_read == OK:
+                second_stages.append(request._replace(first_stage=first.output))
+                return [first._replace(is_first_stage=True)]
+            reply = reply._replace(metadata={**reply.metadata, _FAILED_STAGE: 1})
+        records = [self._record_for(each, reply) for each in self._waiting.pop(request.digest)]
+        self._monitor.add(records[-1].status_as_read, request.image_name)
+        return records
 
     def _save(self, records: list[Record]) -> None:
         self._journal.append(records)

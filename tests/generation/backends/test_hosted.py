@@ -273,18 +273,6 @@ def test_nothing_goes_to_another_machine_without_the_flag(go, server, tmp_path, 
     assert len(go(api, allow_remote=True)["results"]) == FILMS and "Sending images to" in notes[0]
 
 
-@APIS
-def test_neither_a_redirect_nor_a_proxy_carries_an_image_elsewhere(go, server, monkeypatch, api):
-    with serving() as elsewhere:
-        for variable in ("no_proxy", "NO_PROXY"):
-            monkeypatch.delenv(variable, raising=False)
-        monkeypatch.setenv("http_proxy", elsewhere.url)
-        server.faults = {2: Answer({}, 307, {"Location": f"{elsewhere.url}/v1/messages"})}
-        with pytest.raises(InputError, match="HTTP 307"):
-            go(api)
-        assert len(server.calls) == 2 and not elsewhere.calls
-
-
 def test_ctrl_c_saves_the_replies_under_way_so_that_none_is_paid_twice(command, server, tmp_path):
     release = threading.Event()
     server.rule = lambda call: len(server.calls) > 8 and release.wait(60) and None

@@ -175,8 +175,8 @@ def test_a_cloud_keeps_each_status_retries_and_stops_at_a_refused_credential(go,
     assert not any(KEY.encode() in data for data in contents(tmp_path / "run").values())
 
 
-@CLOUDS
-def test_neither_a_redirect_nor_a_proxy_carries_an_image_off_a_cloud(go, server, monkeypatch, model):
+@EVERY_MODEL
+def test_neither_a_redirect_nor_a_proxy_carries_an_image_elsewhere(go, server, monkeypatch, model):
     with serving() as elsewhere:
         for variable in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(variable, raising=False)
