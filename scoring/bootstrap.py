@@ -10,16 +10,14 @@ import struct
 import sys
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
-from functools import cache, lru_cache, partial
-from itertools import islice
+from functools import cache, lru_cache
+from itertools import compress, count, islice
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ..formats.bundles import Bootstrap
 from ..formats.errors import InputError
 from ..formats.limits import MAX_DRAWS, MAX_RESAMPLED_BYTES
-from ..formats.workers import Workers, core_count
 from .measures import Column, Weights
 
 LANES = 2048
@@ -27,9 +25,8 @@ _STATE_BYTES = 32  # room for the product of two 128-bit numbers
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _MASK_32, _MASK_64, _MASK_128 = 2**32 - 1, 2**64 - 1, 2**128 - 1
 DRAWS_WORTH_IMPORTING_NUMPY = 500_000
-_DRAWS_WORTH_PROCESSES = 2_000_000
-_DRAWS_FOR_PLANES = range(5_000_000, 2**28)  # each is kept, in a byte and a half
 _MOST_SUMS_KEPT = 640_000
+_Block = TypeVar("_Block")
 
 
 class _Field(NamedTuple):
@@ -44,10 +41,11 @@ class Resamples:
     """The sums of columns of tallies in every resample.
 
     Draws depend only on the seed and the number of sources, so columns of one length share them. All of a source's
-    tallies are packed into one integer, and one addition sums every column.
+    tallies are packed into one integer, and one addition sums every column. `has_weights` says that the caller will
+    also ask for `resampled_weights`, which may then be the quicker way to the sums.
     """
 
-    def __init__(self, columns: Iterable[Column], bootstrap: Bootstrap) -> None:
+    def __init__(self, columns: Iterable[Column], bootstrap: Bootstrap, *, has_weights: bool = False) -> None:
         self._iterations = bootstrap.iterations
         self.sums = lru_cache(maxsize=max(2, min(64, _MOST_SUMS_KEPT // bootstrap.iterations)))(self._unpacked)
         """A column's sum in each resample. Columns of counts recur, so recent ones are kept."""
@@ -61,18 +59,17 @@ class Resamples:
         varying = {column: field for column, field in self._fields.items() if field.stop > field.start}
         sources, width, self._in_planes = max(map(len, varying), default=0), sum(widths.values()), None
         _require_within_limits(bootstrap.iterations, sources, width)
-        if bootstrap.iterations * sources in _DRAWS_FOR_PLANES:
-            from .weights import sums_in_planes
+        sums_of_groups = packed_sums
+        if bootstrap.iterations * sources >= DRAWS_WORTH_IMPORTING_NUMPY:
+            from .many_draws import sums_from_weights, sums_of_groups
 
-            self._in_planes = sums_in_planes(varying, width, bootstrap)
+            self._in_planes = sums_from_weights(varying, width, bootstrap, has_weights=has_weights)
         packed: dict[int, list[int]] = {}
         for column, (start, _, floor) in () if self._in_planes else varying.items():
             earlier = packed.get(len(column), [0] * len(column))
             packed[len(column)] = [low | tally - floor << 8 * start for low, tally in zip(earlier, column, strict=True)]
-        self._packed_sums = {
-            size: _as_bytes(totals, widths[size])
-            for size, totals in zip(packed, _resampled_sums(list(packed.values()), bootstrap), strict=True)
-        }
+        groups = list(packed.values())
+        self._packed_sums = dict(zip(packed, sums_of_groups(groups, bootstrap), strict=True)) if groups else {}
 
     def _unpacked(self, column: Column) -> list[int]:
         start, stop, floor = self._fields[column]
@@ -121,38 +118,9 @@ def _require_within_limits(iterations: int, sources: int, bytes_each: int) -> No
             )
 
 
-def _as_bytes(totals: Iterable[int], width: int) -> bytes:
-    """Unlike `join`, this does not hold every piece beside the whole."""
-    whole = io.BytesIO()
-    whole.writelines(total.to_bytes(width, "little") for total in totals)
-    return whole.getvalue()
-
-
-def _resampled_sums(groups: list[list[int]], bootstrap: Bootstrap) -> list[list[int]]:
-    most_draws = bootstrap.iterations * max(map(len, groups), default=0)
-    if most_draws >= DRAWS_WORTH_IMPORTING_NUMPY and (sums := _try_numpy(groups, bootstrap)):
-        return sums
-    work = partial(sums_in_lanes, iterations=bootstrap.iterations, seed=bootstrap.seed)
-    if most_draws < _DRAWS_WORTH_PROCESSES or len(groups) == 1:
-        return work(groups)
-    size = math.ceil(len(groups) / core_count())
-    with closing(Workers()) as workers:
-        shares = [workers.submit(work, groups[at : at + size], delegate=True) for at in range(0, len(groups), size)]
-        return [sums for share in shares for sums in share.result()]
-
-
-def _try_numpy(groups: list[list[int]], bootstrap: Bootstrap) -> list[list[int]] | None:
-    """Return None if NumPy is absent, broken, or disagrees with the definition on the first resample."""
-    try:
-        from . import with_numpy
-
-        if any(len(values) > with_numpy.MOST_VALUES for values in groups):
-            return None
-        sums = [with_numpy.resampled_sums(values, bootstrap.iterations, bootstrap.seed) for values in groups]
-    except Exception:  # a damaged install fails in many ways, and none of them may change a verdict
-        return None
-    expected = [plain_sums(values, 1, bootstrap.seed) for values in groups]
-    return sums if [found[:1] for found in sums] == expected else None
+def packed_sums(groups: Sequence[Sequence[int]], bootstrap: Bootstrap) -> list[bytes]:
+    """Return `plain_sums` of each group of two or more values, as little-endian numbers of one width end to end."""
+    return sums_of_blocks(groups, bootstrap.iterations, output_blocks(bootstrap.seed), block_draws)
 
 
 def plain_sums(values: Sequence[int], iterations: int, seed: int) -> list[int]:
@@ -222,48 +190,57 @@ def _bounded(words: Iterable[int], bound: int) -> Iterator[int]:
     return (word * bound >> 32 for word in words if word * bound & _MASK_32 >= threshold)
 
 
-def sums_in_lanes(groups: Sequence[Sequence[int]], iterations: int, seed: int) -> list[list[int]]:
-    """Return `plain_sums` of each group of two or more values. The groups share one raw stream."""
-    sums: list[list[int]] = [[] for _ in groups]
-    waiting: list[list[int]] = [[] for _ in groups]
-    blocks = output_blocks(seed)
-    while any(len(found) < iterations for found in sums):
+def sums_of_blocks(
+    groups: Sequence[Sequence[int]], iterations: int, blocks: Iterator[_Block], draw: "Callable[[_Block, int], array]"
+) -> list[bytes]:
+    """Return `packed_sums`. The groups share the generator's outputs, which `draw` scales to each one's size."""
+    sums, left, spare = [io.BytesIO() for _ in groups], [iterations] * len(groups), [array("I") for _ in groups]
+    widths = [(max(values) * len(values)).bit_length() // 8 + 1 for values in groups]
+    while any(left):
         block = next(blocks)
-        for values, found, drawn in zip(groups, sums, waiting, strict=True):
-            if len(found) < iterations:
-                size = len(values)
-                drawn += block_draws(block, size)
-                used = min(len(drawn) // size, iterations - len(found)) * size
-                found += [sum(itemgetter(*drawn[at : at + size])(values)) for at in range(0, used, size)]
-                del drawn[:used]
-    return sums
+        for at, values in compress(enumerate(groups), left):
+            size, width = len(values), widths[at]
+            drawn = spare[at] + draw(block, size) if spare[at] else draw(block, size)
+            starts = range(0, min(len(drawn) // size, left[at]) * size, size)
+            totals = [sum(itemgetter(*drawn[start : start + size])(values)) for start in starts]
+            sums[at].writelines([total.to_bytes(width, "little") for total in totals])
+            left[at], spare[at] = left[at] - len(totals), drawn[starts.stop :]
+    return [each.getvalue() for each in sums]
 
 
 def output_blocks(seed: int) -> Iterator[int]:
-    """Yield the generator's 64-bit outputs, `LANES` of them in each integer, with the earliest lowest.
-
-    Python's cost is per operation far more than per digit, so one multiplication steps every lane.
-    """
-    first = list(islice(states(seed), LANES + 1))
-    # LANES steps at once are again one multiplication and one addition.
-    multiplier = pow(_MULTIPLIER, LANES, 2**128)
-    increment = _in_each_lane((first[LANES] - first[0] * multiplier) & _MASK_128, _STATE_BYTES)
-    keep = _in_each_lane(_MASK_128, _STATE_BYTES)
-    state = int.from_bytes(b"".join(lane.to_bytes(_STATE_BYTES, "little") for lane in first[:LANES]), "little")
-    while True:
-        quarters = array("Q", state.to_bytes(LANES * _STATE_BYTES, "little"))
-        low, high = (int.from_bytes(quarters[start::4], "little") for start in (0, 1))
-        yield _rotate_right(low ^ high, high)
-        state = (state * multiplier + increment) & keep
+    """Yield the generator's 64-bit outputs, `LANES` of them in each integer, with the earliest lowest."""
+    return (_output_block(seed, number) for number in count())
 
 
-def block_draws(block: int, bound: int) -> list[int]:
+@lru_cache(maxsize=512)  # 9 MB, which the studies of a bundle share
+def _output_block(seed: int, number: int) -> int:
+    """Python's cost is per operation far more than per digit, so one multiplication moves every lane ahead."""
+    first, increment = _first_states(seed)
+    # Any number of steps is again one multiplication and one addition, whose factor is a geometric series.
+    multiplier = pow(_MULTIPLIER, LANES * number, _MULTIPLIER - 1 << 128)
+    added = ((multiplier - 1) // (_MULTIPLIER - 1) * increment & _MASK_128).to_bytes(_STATE_BYTES, "little") * LANES
+    state = first * (multiplier & _MASK_128) + int.from_bytes(added, "little")
+    quarters = array("Q", state.to_bytes(LANES * _STATE_BYTES, "little"))
+    low, high = (int.from_bytes(quarters[start::4], "little") for start in (0, 1))
+    return _rotate_right(low ^ high, high)
+
+
+@lru_cache(maxsize=1)
+def _first_states(seed: int) -> tuple[int, int]:
+    """Return the first states, one in each lane, and what every step adds."""
+    first = list(islice(states(seed), LANES))
+    lanes = b"".join(state.to_bytes(_STATE_BYTES, "little") for state in first)
+    return int.from_bytes(lanes, "little"), first[1] - first[0] * _MULTIPLIER
+
+
+def block_draws(block: int, bound: int) -> "array[int]":
     low_halves = _in_each_lane(_MASK_32)
     even, odd = (block & low_halves) * bound, (block >> 32 & low_halves) * bound
     # Adding this carries into bit 32 exactly where Lemire's method keeps the word.
     lift, carries = _in_each_lane(2**32 - 2**32 % bound), _in_each_lane(2**32)
     if ((even & low_halves) + lift) & ((odd & low_halves) + lift) & carries != carries:
-        return list(_bounded(_words(block), bound))
+        return array("I", _bounded(_words(block), bound))
     return _words((even >> 32 & low_halves) | (odd & _in_each_lane(_MASK_32 << 32)))
 
 
@@ -278,11 +255,11 @@ def _rotate_right(values: int, high: int) -> int:
     return values
 
 
-def _words(block: int) -> list[int]:
+def _words(block: int) -> "array[int]":
     words = array("I", block.to_bytes(LANES * 8, "little"))
     if sys.byteorder == "big":
         words.byteswap()
-    return words.tolist()
+    return words
 
 
 @cache

@@ -45,7 +45,8 @@ def compare_all(
     )
     sources = [sorted({unit.source for key in block for unit in measures[key].units.values()}) for block in blocks]
     columns = {key: columns_of(measures[key], its) for block, its in zip(blocks, sources, strict=True) for key in block}
-    sums = Resamples((column for runs in columns.values() for run in runs for column in run), bootstrap)
+    every_column = (column for runs in columns.values() for run in runs for column in run)
+    sums = Resamples(every_column, bootstrap, has_weights=not all(measures[key].is_sum for key in columns))
     differences: dict[Pair, Contrast] = {}
     ranks: dict[CellKey, Rank] = {}
     better: dict[tuple[str, str], Direction | None] = {(e.name, e.class_name): e.better for e in endpoints}

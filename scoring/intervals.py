@@ -41,8 +41,14 @@ def estimate_all(measures: Mapping[Key, Measure], bootstrap: Bootstrap) -> dict[
     estimates |= {key: replace(estimates[key], reason="a detail") for key in defined if not measures[key].has_interval}
     defined = {key: measure for key, measure in defined.items() if measure.has_interval}
     columns = {key: measure.columns(measure.sources()) for key, measure in defined.items() if measure.is_sum}
-    resamples = Resamples((column for its in columns.values() for column in its), bootstrap)
+    resamples = Resamples(chain(*columns.values()), bootstrap, has_weights=len(columns) < len(defined))
+    # Models that answer alike, and conditions that change nothing, give the same measure many times over.
+    first_alike: dict[tuple[object, ...], Key] = {}
     for key, measure in defined.items():
+        twin = first_alike.setdefault((estimates[key], *columns.get(key, ())), key)
+        if twin != key and measure.is_sum and defined[twin] == measure:
+            estimates[key] = estimates[twin]
+            continue
         if measure.is_sum:
             values = for_each_resample(measure.statistic, [resamples.sums(column) for column in columns[key]])
         else:

@@ -218,7 +218,7 @@ def _columns_of(rows: Rows, sources: int) -> list[Column]:
 def for_each_resample(statistic: Statistic, sums: Sums) -> Sequence[float | None]:
     if columnwise := getattr(statistic, "columnwise", None):
         return columnwise(sums)
-    return list(map(truediv if statistic is share and 0 not in sums[1] else statistic, *sums))
+    return list(map(truediv if statistic is share and all(sums[1]) else statistic, *sums))
 
 
 def too_many_undefined(undefined: int, iterations: int) -> bool:

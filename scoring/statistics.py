@@ -6,8 +6,8 @@ Calling a statistic defines it. Its `columnwise` or `for_each` is a faster way, 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from operator import truediv
+from itertools import accumulate, repeat
+from operator import add, mul, truediv
 
 from .measures import (
     TOLERANCE,
@@ -47,13 +47,17 @@ class MeanOfShares:
         return share(total, weight_left)
 
     def columnwise(self, sums: Sums) -> Sequence[float | None]:
-        totals, weights_left = [0.0] * len(sums[0]), [sum(self.weights)] * len(sums[0])
+        totals, weights_left = None, None
         for parts, wholes, weight in zip(sums[::2], sums[1::2], self.weights, strict=True):
+            if not all(wholes):
+                earlier = weights_left or [sum(self.weights)] * len(wholes)
+                weights_left = [left if whole else left - weight for left, whole in zip(earlier, wholes, strict=True)]
+                wholes = [whole or 1 for whole in wholes]
             if any(parts):
-                totals = [t + weight * p / (w or 1) for t, p, w in zip(totals, parts, wholes, strict=True)]
-            if 0 in wholes:
-                weights_left = [left if w else left - weight for left, w in zip(weights_left, wholes, strict=True)]
-        return list(map(share if 0 in weights_left else truediv, totals, weights_left))
+                shares = map(truediv, parts if weight == 1 else map(mul, parts, repeat(weight)), wholes)
+                totals = list(shares if totals is None else map(add, totals, shares))
+        totals, divisors = totals or [0.0] * len(sums[0]), weights_left or [sum(self.weights)] * len(sums[0])
+        return list(map(truediv if all(divisors) else share, totals, divisors))
 
 
 @dataclass(frozen=True)

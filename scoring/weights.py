@@ -6,9 +6,8 @@
 from abc import abstractmethod
 from array import array
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from importlib.util import find_spec
 from itertools import islice, pairwise, zip_longest
 from typing import Any, Generic, TypeVar
 
@@ -22,7 +21,7 @@ Lanes = TypeVar("Lanes")
 """A whole number in each resample."""
 
 _OUTPUTS_AT_ONCE = 2**15  # a power of two, so that the state's differences soon run out
-_DRAWS_WORTH_PLANES = 2_000_000
+DRAWS_WORTH_PLANES = 4_000_000
 
 
 class ResampledWeights(Sequence[Weights], Generic[Lanes]):
@@ -73,24 +72,12 @@ def draw_weights(sources: int, bootstrap: Bootstrap) -> ResampledWeights[Any]:
     return WeightsInPlanes(sources, bootstrap)
 
 
-def sums_in_planes(
-    columns: Collection[Column], width: int, bootstrap: Bootstrap
-) -> Callable[[Column], list[int]] | None:
-    """Return a way to sum columns one at a time, if with no NumPy that beats packing them into `width` bytes."""
-    size, *others = set(map(len, columns))
-    if others or find_spec("numpy"):
-        return None
-    # A set bit costs here about what a packed byte does there, and the draws come 400 bytes' worth cheaper.
-    bits = sum((tally - floor).bit_count() for column in columns for floor in [min(column)] for tally in column)
-    return getattr(draw_weights(size, bootstrap), "sums", None) if bits <= size * (400 + width) else None
-
-
 class WeightsInPlanes(ResampledWeights[Planes]):
     def __init__(self, sources: int, bootstrap: Bootstrap) -> None:
         super().__init__(sources, bootstrap)
         self._every_lane, self._resamples = (1 << len(self)) - 1, list[bytearray]()
-        if sources * len(self) >= _DRAWS_WORTH_PLANES:
-            blocks = draws_in_planes(bootstrap.seed, sources)
+        if sources * len(self) >= DRAWS_WORTH_PLANES:
+            blocks = (draws_of_planes(output, sources) for output in outputs_in_planes(bootstrap.seed))
         else:
             blocks = (block_draws(block, sources) for block in output_blocks(bootstrap.seed))
         drawn = next(blocks)
@@ -153,29 +140,34 @@ class WeightsInPlanes(ResampledWeights[Planes]):
         return numbers_of(lanes, len(self))
 
 
-def draws_in_planes(seed: int, bound: int) -> Iterator["array[int]"]:
-    """Yield `bootstrap.draws` in blocks."""
-    every_lane, width = (1 << _OUTPUTS_AT_ONCE) - 1, 16 if bound < 2**16 else 32
-    threshold = [every_lane * (2**32 % bound >> bit & 1) for bit in range(32)]
-    shifts = [shift for shift in range(bound.bit_length()) if bound >> shift & 1]
+def outputs_in_planes(seed: int) -> Iterator[list[int]]:
+    """Yield `bootstrap.outputs` in blocks, with a lane for each."""
     for state in _states_in_planes(seed):
         output = [low ^ high for low, high in zip(state[:64], state[64:], strict=True)]
         for bit, turning in enumerate(state[122:]):
             turned = output[1 << bit :] + output[: 1 << bit]
             output = [still ^ (still ^ moved) & turning for still, moved in zip(output, turned, strict=True)]
-        halves, skipped = [], []
-        for half, word in enumerate((output[:32], output[32:])):
-            scaled = summed(zip_longest(*([0] * shift + word for shift in shifts), fillvalue=0))
-            halves.append(words_of(scaled[32:], _OUTPUTS_AT_ONCE, width))
-            lanes = exceeds(threshold, scaled[:32])
-            while lanes:
-                skipped.append(2 * (lanes.bit_length() - 1) + half)
-                lanes ^= 1 << lanes.bit_length() - 1
-        block = halves[0] * 2
-        block[::2], block[1::2] = halves
-        for at in sorted(skipped, reverse=True):
-            del block[at]
-        yield block
+        yield output
+
+
+def draws_of_planes(output: list[int], bound: int) -> "array[int]":
+    """Return the `bootstrap.draws` that a block of outputs gives."""
+    every_lane, width = (1 << _OUTPUTS_AT_ONCE) - 1, 16 if bound < 2**16 else 32
+    threshold = [every_lane if 2**32 % bound >> bit & 1 else 0 for bit in range(32)]
+    shifts = [shift for shift in range(bound.bit_length()) if bound >> shift & 1]
+    halves, skipped = [], []
+    for half, word in enumerate((output[:32], output[32:])):
+        scaled = summed(zip_longest(*([0] * shift + word for shift in shifts), fillvalue=0))
+        halves.append(words_of(scaled[32:], _OUTPUTS_AT_ONCE, width))
+        lanes = exceeds(threshold, scaled[:32])
+        while lanes:
+            skipped.append(2 * (lanes.bit_length() - 1) + half)
+            lanes ^= 1 << lanes.bit_length() - 1
+    block = halves[0] * 2
+    block[::2], block[1::2] = halves
+    for at in sorted(skipped, reverse=True):
+        del block[at]
+    return block
 
 
 def _states_in_planes(seed: int) -> Iterator[list[int]]:

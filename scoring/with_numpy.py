@@ -4,9 +4,10 @@ Nothing depends on them: `bootstrap.py` and `ranking.py` hold the definitions, a
 results. NumPy is asked only for PCG64's raw stream, which it promises not to change.
 """
 
+import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +17,14 @@ from ..formats.bundles import Bootstrap
 from .measures import Column, Mean, Measure, Statistic, share, too_many_undefined
 
 MOST_VALUES = 2**21  # sums of this many 32-bit limbs are still exact in a double
-_BLOCK_OUTPUTS = 2**16
+_BLOCK_DRAWS = 2**16  # few enough for the processor's cache
+_MOST_LIMBS_PICKED = 3  # with more, it is quicker to count the draws and multiply
 _BLOCK_BITS = 2**21
+_TILE_SIDE, _TILE_DEPTH = 32, 256
 _MOST_COUNTS_KEPT = 2**27  # a byte each; enough for 10,000 resamples of 10,000 sources
 
 Gaps = dict[tuple[str, str], float]
+Words = NDArray[np.uint32]
 
 
 class _Side(NamedTuple):
@@ -37,11 +41,18 @@ class _Pair(NamedTuple):
     tolerance: float
 
 
-def resampled_sums(values: Sequence[int], iterations: int, seed: int) -> list[int]:
-    limb_bytes = 4 * (max(values).bit_length() // 32 + 1)
-    packed = b"".join(value.to_bytes(limb_bytes, "little") for value in values)
-    blocks = _blocks_of_sums(np.frombuffer(packed, "<u4").reshape(len(values), -1), iterations, seed)
-    return [total for block in blocks for total in _as_integers(block.astype(np.uint64), limb_bytes)]
+def packed_sums(values: Sequence[int], bootstrap: Bootstrap) -> bytes:
+    """Return what `bootstrap.packed_sums` does for one group, in numbers of whole 32-bit limbs."""
+    limbs = max(values).bit_length() // 32 + 1
+    words = np.frombuffer(b"".join([value.to_bytes(4 * limbs, "little") for value in values]), "<u4")
+    way, packed = _picked_sums if limbs <= _MOST_LIMBS_PICKED else _blocks_of_sums, io.BytesIO()
+    for block in way(words.reshape(len(values), limbs), bootstrap.iterations, bootstrap.seed):
+        # Each row has a spare limb, so one long addition carries within every row and never into the next.
+        totals = np.zeros((len(block), limbs + 1), "<u8")
+        totals[:, :limbs] = block
+        lows, carries = (int.from_bytes(totals.view("<u4")[:, half::2].tobytes(), "little") for half in (0, 1))
+        packed.write((lows + (carries << 32)).to_bytes(4 * totals.size, "little"))
+    return packed.getvalue()
 
 
 def differ_by_permutation(measures: Mapping[str, Measure], seed: int, exchanges: int, most_as_extreme: int) -> Gaps:
@@ -137,22 +148,34 @@ def _sums_of_random_halves(table: NDArray[np.float64], seed: int, exchanges: int
     words, rows, blocks = -(-sources // 64), max(1, _BLOCK_BITS // sources), []
     for start in range(0, exchanges, rows):
         raw = np.asarray(generator.random_raw((min(rows, exchanges - start), words)), "<u8")
-        blocks.append(table @ np.unpackbits(raw.view(np.uint8), axis=1, count=sources).astype(np.float64).T)
-    return np.concatenate(blocks, axis=1)
+        blocks.append(_product(np.unpackbits(raw.view(np.uint8), axis=1, count=sources), table.T))
+    return np.concatenate(blocks).T.copy()
 
 
-def _as_integers(totals: NDArray[np.uint64], limb_bytes: int) -> list[int]:
-    lows, carries = totals.astype("<u4").tobytes(), (totals >> np.uint64(32)).astype("<u4").tobytes()
-    return [
-        int.from_bytes(lows[at : at + limb_bytes], "little")
-        + (int.from_bytes(carries[at : at + limb_bytes], "little") << 32)
-        for at in range(0, len(lows), limb_bytes)
-    ]
+def _product(counts: NDArray[np.uint8], values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Multiply two matrices in tiles that are too small for BLAS to start its threads.
+
+    Those threads spin while they wait, which on a busy machine costs more than the work itself. Switching them off
+    instead would reach the caller's own program.
+    """
+    found = np.zeros((len(counts), values.shape[1]))
+    for top, start in product(range(0, len(counts), _TILE_SIDE), range(0, len(values), _TILE_DEPTH)):
+        rows, inner = slice(top, top + _TILE_SIDE), slice(start, start + _TILE_DEPTH)
+        tile = counts[rows, inner].astype(np.float64)
+        for left in range(0, values.shape[1], _TILE_SIDE):
+            found[rows, left : left + _TILE_SIDE] += tile @ values[inner, left : left + _TILE_SIDE]
+    return found
+
+
+def _picked_sums(table: NDArray[np.generic], iterations: int, seed: int) -> Iterator[NDArray[np.int64]]:
+    columns = table.T.astype(np.int64, order="C")
+    for drawn in _draws(len(table), iterations, seed):
+        yield np.transpose([column.take(drawn, mode="wrap").sum(axis=1) for column in columns])
 
 
 def _blocks_of_sums(table: NDArray[np.generic], iterations: int, seed: int) -> Iterator[NDArray[np.float64]]:
     values = table.astype(np.float64)
-    return (counts.astype(np.float64) @ values for counts in blocks_of_counts(len(table), iterations, seed))
+    return (_product(counts, values) for counts in blocks_of_counts(len(table), iterations, seed))
 
 
 def blocks_of_counts(size: int, iterations: int, seed: int) -> Iterable[NDArray[np.uint8]]:
@@ -167,14 +190,35 @@ def _kept_counts(size: int, iterations: int, seed: int) -> list[NDArray[np.uint8
 
 def _counts(size: int, iterations: int, seed: int) -> Iterator[NDArray[np.uint8]]:
     """Yield how often each source is drawn, with a row for each resample. The chance of over 255 is nil."""
-    generator = np.random.PCG64(seed)
-    drawn = np.empty(0, np.int64)
-    while iterations:
-        words = np.asarray(generator.random_raw(max(_BLOCK_OUTPUTS, 8 * size)), "<u8").view("<u4")
-        scaled = words.astype(np.uint64) * np.uint64(size)
-        kept = scaled[scaled.astype(np.uint32) >= 2**32 % size]
-        drawn = np.concatenate([drawn, (kept >> np.uint64(32)).view(np.int64)])
-        rows = min(len(drawn) // size, iterations)
-        cells = drawn[: rows * size].reshape(rows, size) + np.arange(rows)[:, None] * size
-        yield np.bincount(cells.ravel(), minlength=rows * size).reshape(rows, size).astype(np.uint8)
-        drawn, iterations = drawn[rows * size :], iterations - rows
+    parts: list[NDArray[np.uint8]] = []
+    for drawn in _draws(size, iterations, seed):
+        drawn += np.arange(len(drawn))[:, None] * size
+        parts.append(np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.uint8))
+        if sum(map(len, parts)) >= _TILE_SIDE:
+            yield np.concatenate(parts)
+            parts.clear()
+    if parts:
+        yield np.concatenate(parts)
+
+
+def _draws(size: int, iterations: int, seed: int) -> Iterator[NDArray[np.int64]]:
+    """Yield `bootstrap.draws`, with a row for each resample. Each block is written over the last."""
+    generator, spare = np.random.PCG64(seed), np.empty(0, np.uint32)
+    rows = 1 << max(1, _BLOCK_DRAWS // size).bit_length() - 1  # a power of two, so that blocks make whole tiles
+    block = np.empty(rows * size, np.uint64)
+    for done in range(0, iterations, rows):
+        scaled = block[: min(rows, iterations - done) * size]
+        scaled[:], spare = _kept_words(generator, spare, len(scaled), size)
+        scaled *= np.uint64(size)
+        scaled >>= np.uint64(32)
+        yield scaled.view(np.int64).reshape(-1, size)
+
+
+def _kept_words(generator: "np.random.PCG64", words: Words, wanted: int, bound: int) -> tuple[Words, Words]:
+    """Add to `words` from the generator, less those that Lemire's method skips. Return the wanted ones and the rest."""
+    while len(words) < wanted:
+        new = np.asarray(generator.random_raw((wanted - len(words) + 1) // 2), "<u8").view("<u4")
+        if (remainders := new * np.uint32(bound)).min() < 2**32 % bound:
+            new = new[remainders >= 2**32 % bound]
+        words = np.concatenate([words, new]) if len(words) else new
+    return words[:wanted], words[wanted:]

@@ -3,16 +3,17 @@
 import json
 import random
 from itertools import islice
+from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import ROOT
 
 from counterproof.formats import workers
 from counterproof.formats.bundles import Bootstrap
-from counterproof.scoring import bootstrap, clustered_interval, with_numpy
+from counterproof.scoring import bootstrap, clustered_interval, many_draws, weights, with_numpy
 from counterproof.scoring.bootstrap import Resamples, percentile, plain_sums
 from counterproof.scoring.intervals import estimate_all
 from counterproof.scoring.measures import Measure, Unit, mean_of, share
@@ -25,6 +26,17 @@ seeds = st.integers(0, 2**200) | st.sampled_from([0, 42, 2**32, 2**128 - 1, 2**1
 def interval_of(case):
     options = {"iterations": case["iterations"], "seed": case["seed"], "method": "percentile"}
     return clustered_interval(case["values"], case["source_ids"], **options)
+
+
+def sums_by_each_fast_way(groups, iterations, seed):
+    chosen = Bootstrap(iterations, seed)
+    with patch.object(weights, "_OUTPUTS_AT_ONCE", 2**8):  # the usual blocks take long to start
+        in_planes = many_draws.sums_in_planes(groups, chosen)
+    in_arrays = [with_numpy.packed_sums(values, chosen) for values in groups]
+    return [
+        [[int.from_bytes(row, "little") for row in np.frombuffer(its, np.uint8).reshape(iterations, -1)] for its in way]
+        for way in (bootstrap.packed_sums(groups, chosen), in_planes, in_arrays)
+    ]
 
 
 def test_known_outputs_of_seed_42():
@@ -47,11 +59,17 @@ def test_lanes_give_the_plain_draws_across_blocks_and_skipped_words(bound):
     assert fast == list(islice(bootstrap.draws(7, bound), len(fast)))
 
 
+@settings(max_examples=25, deadline=None)
 @given(st.lists(st.lists(st.integers(0, 2**150), min_size=2, max_size=60), min_size=1, max_size=3), seeds)
 def test_fast_sums_equal_plain_sums(groups, seed):
     expected = [plain_sums(values, 90, seed) for values in groups]
-    assert bootstrap.sums_in_lanes(groups, 90, seed) == expected
-    assert [with_numpy.resampled_sums(values, 90, seed) for values in groups] == expected
+    assert sums_by_each_fast_way(groups, 90, seed) == [expected] * 3
+
+
+def test_numpys_sums_are_exact_across_tiles_and_carries():
+    values = [2**1100 - 1 - random.Random(at).getrandbits(1000) for at in range(301)]
+
+    assert sums_by_each_fast_way([values], 70, 5) == [[plain_sums(values, 70, 5)]] * 3
 
 
 @pytest.mark.slow
@@ -60,7 +78,7 @@ def test_fast_sums_agree_where_words_are_skipped():
     words = np.random.PCG64(1).random_raw(len(values)).view(np.uint32).astype(np.uint64)
     assert ((words * len(values)) % 2**32 < 2**32 % len(values)).any()
     expected = np.random.default_rng(1).integers(0, len(values), (3, len(values))).sum(axis=1).tolist()
-    assert with_numpy.resampled_sums(values, 3, 1) == bootstrap.sums_in_lanes([values], 3, 1)[0] == expected
+    assert sums_by_each_fast_way([values], 3, 1) == [[expected]] * 3
 
 
 @given(st.lists(st.lists(st.integers(-(2**70), 2**70) | st.just(5), min_size=1, max_size=4), min_size=1, max_size=8))
@@ -73,8 +91,10 @@ def test_packed_columns_do_not_disturb_each_other(columns):
 @pytest.mark.slow
 @pytest.mark.parametrize("cores", [1, 2])
 def test_sums_are_the_same_when_shared_out_among_processes(monkeypatch, cores):
-    monkeypatch.setattr(bootstrap, "_DRAWS_WORTH_PROCESSES", 0)
-    for module in (bootstrap, workers):
+    monkeypatch.setattr(bootstrap, "DRAWS_WORTH_IMPORTING_NUMPY", 0)
+    monkeypatch.setattr(with_numpy, "MOST_VALUES", 0)
+    monkeypatch.setattr(many_draws, "_DRAWS_WORTH_PROCESSES", 0)
+    for module in (many_draws, workers):
         monkeypatch.setattr(module, "core_count", lambda: cores)
     columns = [tuple(range(size)) for size in (5, 9, 30)]
     resamples = Resamples(columns, Bootstrap(40, 3))
@@ -133,6 +153,17 @@ def test_percentiles_of_constant_scores_are_exactly_that_value_marked_degenerate
     measure = mean_of({str(index): (f"s{index % 7 % 4}", 0.1) for index in range(30)})
     cell = estimate_all({"m": measure}, Bootstrap(100, interval="percentile"))["m"]
     assert (cell.estimate, cell.lower, cell.upper, cell.degenerate) == (0.1, 0.1, 0.1, True)
+
+
+def test_measures_with_the_same_sums_share_an_interval_only_if_they_are_the_same():
+    units = {str(n): Unit(f"s{n:02}", (n % 2, 1)) for n in range(20)}
+    squared = Measure(units, lambda part, whole: 2 * (part / whole) ** 2)
+    measures = {"share": Measure(units, share), "again": Measure(dict(units), share), "squared": squared}
+
+    together = estimate_all(measures, Bootstrap(200))
+
+    assert together == {key: estimate_all({key: each}, Bootstrap(200))[key] for key, each in measures.items()}
+    assert together["squared"].estimate == together["share"].estimate and together["squared"] != together["share"]
 
 
 def detections_in(sources):

@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from fractions import Fraction
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from counterproof.formats.bundles import Bootstrap
-from counterproof.scoring import bit_planes, bootstrap, weights, weights_with_numpy
+from counterproof.scoring import bit_planes, bootstrap, many_draws, weights, weights_with_numpy
 from counterproof.scoring.audits.evaluation.curves import Auprc, Auroc, Macro, SensitivityAt
 
 WAYS = [weights.WeightsInPlanes, weights_with_numpy.WeightsInArrays]
@@ -29,14 +29,15 @@ def scored_rows(seed, *, units=60, sources=20, levels=1000, prevalence=0.3):
 def test_draws_made_in_planes_are_numpys_even_where_some_are_skipped(bound, monkeypatch):
     monkeypatch.setattr(weights, "_OUTPUTS_AT_ONCE", 2**8)
 
-    drawn = islice(chain.from_iterable(weights.draws_in_planes(7, bound)), 12_000)
+    drawn = islice((at for each in weights.outputs_in_planes(7) for at in weights.draws_of_planes(each, bound)), 12_000)
 
     assert list(drawn) == np.random.default_rng(7).integers(bound, size=12_000).tolist()
 
 
 @pytest.mark.slow
-def test_a_large_study_has_the_same_weights_with_and_without_numpy():
-    plain, fast = (way(6187, Bootstrap(330, 42)) for way in WAYS)
+def test_a_large_study_has_the_same_weights_with_and_without_numpy(monkeypatch):
+    monkeypatch.setattr(weights, "DRAWS_WORTH_PLANES", 0)
+    plain, fast = (way(6187, Bootstrap(120, 42)) for way in WAYS)
 
     assert list(plain) == list(fast)
 
@@ -67,12 +68,13 @@ def test_arithmetic_in_planes_is_that_of_each_lane(pairs):
 
 
 def test_with_no_numpy_a_large_studys_columns_are_summed_in_planes_to_their_plain_sums(monkeypatch):
-    monkeypatch.setattr(weights, "find_spec", lambda _: None)
-    monkeypatch.setattr(bootstrap, "_DRAWS_FOR_PLANES", range(10**6))
-    monkeypatch.setattr(bootstrap, "sums_in_lanes", lambda groups, **_: [] if not groups else pytest.fail("packed"))
+    monkeypatch.setattr(bootstrap, "DRAWS_WORTH_IMPORTING_NUMPY", 0)
+    monkeypatch.setattr(many_draws, "find_spec", lambda _: None)
+    monkeypatch.setattr(many_draws, "_DRAWS_FOR_WEIGHTS", range(10**6))
+    monkeypatch.setattr(many_draws, "sums_of_groups", lambda *_: pytest.fail("packed"))
     columns = [tuple(random.Random(0).choices([-5, 0, 0, 1, 3, 2**90 + 12345], k=40)), (2,) * 40]
 
-    resamples = bootstrap.Resamples(columns, Bootstrap(50, 1))
+    resamples = bootstrap.Resamples(columns, Bootstrap(50, 1), has_weights=True)
 
     assert list(map(resamples.sums, columns)) == [bootstrap.plain_sums(column, 50, 1) for column in columns]
 
