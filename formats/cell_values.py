@@ -15,7 +15,7 @@ ANY_MARK = ""
 
 _UNGROUPED = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([., '\u2019\xa0\u202f])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)([.,])[0-9]+)?")
-_WHOLE_NUMBER = re.compile(r"([0-9]+)[.,]0{1,2}")
+_WHOLE_NUMBER = re.compile(r"([0-9]+)[.,]0{1,2}|([0-9])(?:[.,]0+)?[eE]\+00")
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -86,8 +86,8 @@ def fold(title: str) -> str:
 
 
 def without_point(text: str) -> str:
-    """Turn `1.0` into `1`. pandas writes whole numbers that way once their column has a gap."""
-    return match[1] if (match := _WHOLE_NUMBER.fullmatch(text)) else text
+    """Turn `1.0` and `1.000e+00` into `1`. pandas writes the first once a column has a gap, and NumPy the second."""
+    return match[1] or match[2] if (match := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
 def unpadded(name: str) -> str:

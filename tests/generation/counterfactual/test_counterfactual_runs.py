@@ -123,6 +123,14 @@ def test_a_table_gives_the_pairs_that_passed_whatever_the_order_of_its_rows(make
     assert (tmp_path / "study/study.json").read_bytes() == (tmp_path / "again/study.json").read_bytes()
 
 
+@pytest.mark.parametrize(("yes", "no"), [("1E+00", "0E+00"), ("1.000000000000000000e+00", "0.000000000000000000e+00")])
+def test_yes_and_no_are_read_as_a_spreadsheet_or_numpy_writes_them_with_an_exponent(make, yes, no):
+    study = make(
+        [f"a.png,edits/a/young_male.png,young_male,p1,{yes}", f"b.png,edits/b/young_male.png,young_male,p2,{no}"]
+    )
+    assert [pair.id for pair in study.design.pairs] == ["a__young_male"]
+
+
 def test_paths_outside_the_folders_tell_nothing_of_the_machine_and_are_found_again(make, tmp_path):
     draw(tmp_path / "elsewhere/a.png", (30, 24))
     study = make(
