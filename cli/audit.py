@@ -1,5 +1,6 @@
 """The `audit` command, which says whether a model uses the image."""
 
+import shlex
 from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..formats.messages import printable
 from . import display, evaluate, generate, options
 from .options import PATH, GroupedCommand, number, only_given, option, shared
 
@@ -137,13 +139,16 @@ def show_audit(result: "Audited", run: Path | None, everything: bool = False, er
             display.say(*verdict.details)
             print_table(verdict_table(tabulation, verdict.model)._replace(title=result.scope))
         display.say(*[""] * (len(found) > 1), *(verdict.headline for verdict in found[1:]))
-    pictures = "holds images, so keep it to yourself" if result.report_has_images else "holds no image"
     display.say(
         "",
-        f"{result.report} {pictures}.",
-        f"{result.frozen.path} is for strangers, and holds no image, id or file name. Its digest is",
-        result.frozen.sha256,
+        f"Wrote {result.report} and {result.frozen.path}. They hold no patient's image, id or file name.",
+        f"The bundle's digest is {result.frozen.sha256}",
     )
+    if result.withheld_images:
+        page = result.report.with_name("with-images.html")
+        command = ["--artifacts", result.frozen.path, "--images", result.withheld_images, "--output", page]
+        display.say("To see the images beside the replies, run:")
+        click.echo(printable(f"counterproof report {shlex.join(map(str, command))}"))  # unwrapped, to be copied
     display.warn(*result.notes, *result.frozen.release_warnings)
     counts = tabulation.table.counts
     if errors := sum(counts[model]["error"] for model in ([own] if own else counts)):

@@ -3,7 +3,7 @@
 DIR/study         the study of the whole truth, and its questions
 DIR/runs/MODEL    one run for each model, as `generate` writes it
 DIR/bundle        the finished runs, for strangers; made afresh by each command
-DIR/report.html   the builder's own page
+DIR/report.html   the bundle's page, which shows pictures only if they are synthetic
 """
 
 import re
@@ -65,7 +65,8 @@ class Audited(NamedTuple):
     bootstrap: Bootstrap
     frozen: Frozen
     report: Path
-    report_has_images: bool
+    withheld_images: Path | None
+    """The folder of the user's images, which the page leaves out."""
     scope: str
     """What the results cover."""
     models: Mapping[str, str]
@@ -85,6 +86,7 @@ class AuditFolder:
     summary: Sequence[str] = ()
     private_ids: Sequence[str] = ()
     """The patients and the files, which the study does not name, but which a reply could repeat."""
+    is_synthetic: bool = False
 
     def plan(self, **flags: Any) -> Plan:
         """Return the run of one model. A shard runs in the folder that a job array would give it."""
@@ -127,23 +129,23 @@ class AuditFolder:
                 ready = ready_to_withhold(draft, self.truth, self.options, plan.publish, seals=False)
                 (tabulation,), frozen = freeze_drafts([ready], None, bootstrap, plan, None, progress)
                 page.unlink(missing_ok=True)
-            if not write_report(page, artifacts=bundle, images=self.images).verification.ok:
+            # People pass pages around, so as with `report` a patient's picture is shown only on request.
+            shown, withheld = (self.images, None) if self.is_synthetic else (None, self.images)
+            if not write_report(page, artifacts=bundle, images=shown).verification.ok:
                 raise InputError(f"{bundle}: does not verify. {page} says why.")
-            has_images = bool(re.search(b"data:image/(?:png|jpeg|webp)", page.read_bytes()))
         scope = describe(draft.study, len(self.made.asked))
-        return Audited(
-            tabulation, bootstrap, replace(frozen, path=bundle), page, has_images, scope, models, draft.notes
-        )
+        return Audited(tabulation, bootstrap, replace(frozen, path=bundle), page, withheld, scope, models, draft.notes)
 
     def _draft(self, limit: int | None) -> tuple[Draft, dict[str, str]]:
         """Return the study of those items with its panel, and each model's name by the folder of its run."""
         whole, notes, panel = self.made.study, list[str](), dict[str, Submission]()
         design, is_kept = parse_design(whole), within_limit(whole, limit)
         cases = {item: case for item, case in design.cases.items() if is_kept(Slot(item))}
-        mask = Mask([*self.private_ids, *cases])
+        mask, has_more = Mask([*self.private_ids, *cases]), False
         for run in sorted(self.path.glob(f"{RUNS_FOLDER}/*")):
             file = run / SUBMISSION_FILE
             entry = parse_submission(read_json(file), str(file)) if file.exists() else None
+            has_more |= bool(entry and any(slot.item not in cases for slot in entry.outputs))
             entry = entry and _on_items(entry, cases, notes)
             if entry:
                 taken = [each.name for each in panel.values()]
@@ -152,6 +154,10 @@ class AuditFolder:
                 panel[run.name] = replace(entry, study=whole.name, model={**entry.model, "name": name})
             elif any(run.rglob("replies.jsonl")):
                 notes.append(f"{run} has not finished these items, so it is left out. Run its command again.")
+        if has_more:
+            notes.append(
+                "The bundle and the page now cover only this trial. The other replies are kept for a full run."
+            )
         used = {slot.condition for each in panel.values() for slot in each.outputs}
         design = replace(design, cases=cases, conditions=tuple(each for each in design.conditions if each in used))
         if any(map(_gives_probabilities, panel.values())):
@@ -179,7 +185,8 @@ def open_audit(
     """Make the study, and write it unless the folder's runs were asked other questions. A dry run writes elsewhere."""
     _require_audit_folder(output := Path(plan.output))
     with TemporaryDirectory() as scratch:
-        if not truth and images is None and plan.model.removeprefix("control:") in CONTROL_READERS:
+        is_synthetic = not truth and images is None and plan.model.removeprefix("control:") in CONTROL_READERS
+        if is_synthetic:
             images = (Path(scratch) if is_dry_run else output) / _SYNTHETIC_FOLDER
             truth = [write_synthetic_questions(images)]
         elif not truth or images is None:
@@ -195,7 +202,7 @@ def open_audit(
         made.write((Path(scratch) if is_dry_run else output) / STUDY_FOLDER)
         ids = [*read.images.values(), *(case.source for case in parse_design(read.draft.study).cases.values())]
         summary = [*read.draft.summary, *read.draft.notes]
-        opened = AuditFolder(output, made, images, truth, options, summary, ids)
+        opened = AuditFolder(output, made, images, truth, options, summary, ids, is_synthetic)
         yield _DryRun(**vars(opened), study=Path(scratch, STUDY_FOLDER)) if is_dry_run else opened
 
 

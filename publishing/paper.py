@@ -11,6 +11,7 @@ from ..formats.bundles import Bootstrap
 from ..formats.comparisons import Rank
 from ..formats.evaluation import is_baseline
 from ..formats.messages import counted, with_interval
+from ..formats.reliance import BASELINE
 from ..formats.tables import CellKey, Estimate
 from ..scoring.audits.evaluation import Evaluation
 from ..scoring.measures import Endpoint
@@ -280,8 +281,10 @@ def _against_baselines(study: ReplayedStudy, audit: Evaluation) -> Iterator[str]
     """A model is judged on the first endpoint that it shares with the baseline, since a human reader has no AUROC."""
     headings, directed = wording.headings_of(study), [each for each in audit.plain_endpoints() if each.better]
     models, has_classes = [each for each in study.models if not is_baseline(each)], len(study.names_of("class")) > 1
+    # Without the right image, no model is expected to beat the baseline.
+    blind = [its for role, its in audit.reliance.roles.items() if role != BASELINE] if audit.reliance else []
     for baseline in filter(is_baseline, study.models):
-        for condition in audit.design.conditions:
+        for condition in (each for each in audit.design.conditions if each not in blind):
             unproven: dict[str, list[str]] = defaultdict(list)
             for model in models:
                 for endpoint in sorted(directed, key=lambda each: has_classes and bool(each.class_name)):

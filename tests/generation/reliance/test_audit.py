@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -119,6 +120,14 @@ def test_each_control_reader_is_diagnosed_as_built_and_a_stranger_can_replay_tha
     }
     replay = reviewer("verify", "--artifacts", tmp_path / "bundle", "--images", tmp_path / "synthetic")
     assert replay.returncode == 0 and "control-looks uses the image" in replay.stdout
+
+
+def test_the_page_shows_the_users_images_only_by_the_command_that_is_printed(builder):
+    command = builder.audit("--limit", 4).stdout.partition("counterproof report ")[2].splitlines()[0]
+    assert "data:image/jpeg" not in (builder.folder / "out/report.html").read_text(encoding="utf-8")
+    assert "on Accuracy (swapped)" not in (builder.folder / "out/report.html").read_text(encoding="utf-8")
+    assert in_process("report", *shlex.split(command)).returncode == 0
+    assert "data:image/jpeg" in (builder.folder / "out/with-images.html").read_text(encoding="utf-8")
 
 
 def test_swaps_are_another_patients_and_do_not_depend_on_the_answers_or_the_rows_order(builder):
