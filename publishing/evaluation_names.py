@@ -6,7 +6,7 @@ If one name of a set is private, the whole set is numbered in its sorted order, 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from ..formats.evaluation import parse_design
+from ..formats.evaluation import EvaluationDesign
 from ..formats.messages import some_of
 from ..formats.strict_json import Node
 from ..formats.study import Study
@@ -15,10 +15,10 @@ from ..importers.masking import Mask, numbered, without_paths
 
 
 def with_plain_names(
-    study: Study, panel: Sequence[Submission], mask: Mask
+    study: Study, design: EvaluationDesign, panel: Sequence[Submission], mask: Mask
 ) -> tuple[Study, list[Submission], list[str]]:
     """Return the study and the panel under names that may be published, and a phrase for each set that changed."""
-    design, phrases = parse_design(study), list[str]()
+    phrases: list[str] = []
 
     def renamed(what: str, prefix: str, names: Collection[str], is_private: Callable[[str], bool]) -> dict[str, str]:
         if not any(map(is_private, names)):

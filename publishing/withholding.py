@@ -68,7 +68,7 @@ def drafts_for_strangers(
         _require_held(draft.study, publish)
         # By number, since a model's name may be the very address that holds the key.
         given = enumerate(draft.submissions, start=1)
-        refuse_keys({f"{draft.study.name}, model {number}": dump_json(each.to_json()) for number, each in given})
+        refuse_keys({f"{draft.study.name}, model {number}": _words_of(each) for number, each in given})
         notes = list(draft.notes)
         if draft.study.name in earlier:
             study, panel, withheld = _later_version(draft, earlier[draft.study.name])
@@ -90,6 +90,17 @@ def drafts_for_strangers(
     return results, f"Withheld {'; '.join(phrases)}.{advice}"
 
 
+def _words_of(submission: Submission) -> bytes:
+    """Return a submission's file without the values that only repeat known names, since numbers hold no key."""
+    names, outputs = set[str](), dict(submission.outputs)
+    for slot, output in sorted(outputs.items()):
+        if output.values and names.issuperset(output.values):
+            outputs[slot] = output._replace(values=None)
+        else:
+            names.update(output.values or ())
+    return dump_json(replace(submission, outputs=outputs).to_json())
+
+
 def _first_version(draft: Draft, publish: Collection[str]) -> _Published:
     study, submissions = draft.study, draft.submissions
     audit, hides_ids = audit_of(study), _has_private_ids(study) and IDS not in publish
@@ -98,8 +109,8 @@ def _first_version(draft: Draft, publish: Collection[str]) -> _Published:
     withheld, references = ["patient ids, item ids and file names"] * hides_ids, _private_references(study)
     if isinstance(audit, Evaluation):
         _require_plain_truth(audit, mask)
-        study, submissions, renamed = with_plain_names(study, submissions, mask)
-        audit, withheld = audit_of(study), withheld + renamed
+        study, submissions, renamed = with_plain_names(study, audit.design, submissions, mask)
+        audit, withheld = audit_of(study) if renamed else audit, withheld + renamed
     study = _with_plain_design(replace(study, credit=mask.credit(study.credit)), mask)
     if references and REFERENCES in publish and hides_ids:
         study = references.blanked(study, mask.text)

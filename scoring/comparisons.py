@@ -43,7 +43,7 @@ def compare_all(
         (key for key, measure in measures.items() if cells[key].estimate is not None and measure.has_interval),
         lambda key: (key.endpoint, key.class_name, key.model in not_comparable and key.model),
     )
-    sources = [sorted({unit.source for key in block for unit in measures[key].units.values()}) for block in blocks]
+    sources = [sorted(set().union(*(measures[key].sources() for key in block))) for block in blocks]
     columns = {key: columns_of(measures[key], its) for block, its in zip(blocks, sources, strict=True) for key in block}
     every_column = (column for runs in columns.values() for run in runs for column in run)
     sums = Resamples(every_column, bootstrap, has_weights=not all(measures[key].is_sum for key in columns))

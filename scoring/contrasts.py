@@ -8,7 +8,8 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from operator import add, mul, ne, sub
+from itertools import compress, islice
+from operator import add, itemgetter, mul, ne, sub
 from typing import NamedTuple, cast
 
 from ..formats.bundles import PERCENTILE, Bootstrap
@@ -67,7 +68,7 @@ def contrast(first: Resampled, second: Resampled, noise: RunNoise | None, bootst
         else:
             corrected = replace(cell, reason=NEVER_VARIES)
     else:
-        least = least_p(sum(map(ne, first.by_source, second.by_source)) if is_paired else sources)
+        least = least_p(_sources_that_differ(first.measure, second.measure) if is_paired else sources)
         corrected = _from_both_intervals(cell, first, second, deviation, scale, is_paired=is_paired)
 
     is_plain = bootstrap.interval == PERCENTILE
@@ -95,6 +96,15 @@ def contrast(first: Resampled, second: Resampled, noise: RunNoise | None, bootst
     if (p := max(p, least)) >= LEVEL:
         cell = replace(cell, lower=min(cell.lower, 0.0), upper=max(cell.upper, 0.0))
     return Tested(cell, p, p)
+
+
+def _sources_that_differ(first: Measure, second: Measure) -> int:
+    """Count the sources with a unit that the two measures tally differently, until more would not lower `least_p`."""
+    ours, theirs, sources = first.units.values(), map(second.units.__getitem__, first.units), set[str]()
+    differing = compress(ours, map(ne, ours, theirs))
+    while least_p(len(sources)) > SMALLEST_P and (some := list(islice(differing, 256))):
+        sources.update(map(itemgetter(0), some))
+    return len(sources)
 
 
 def _from_both_intervals(

@@ -7,6 +7,7 @@ from functools import partial
 from importlib.util import find_spec
 
 from ..formats.bundles import Bootstrap
+from ..formats.limits import MAX_RESAMPLED_BYTES
 from ..formats.workers import Workers, core_count
 from .bootstrap import packed_sums, plain_sums, sums_of_blocks
 from .measures import Column
@@ -24,7 +25,8 @@ def sums_from_weights(
     With `has_weights`, the caller will draw the weights anyway.
     """
     size, *others = set(map(len, columns))
-    if others or size * bootstrap.iterations not in _DRAWS_FOR_WEIGHTS or find_spec("numpy"):
+    most_draws = MAX_RESAMPLED_BYTES if has_weights else _DRAWS_FOR_WEIGHTS.stop
+    if others or not _DRAWS_FOR_WEIGHTS.start <= size * bootstrap.iterations < most_draws or find_spec("numpy"):
         return None
     # A set bit costs here what two packed bytes do there. Drawing the weights costs 60 bytes more than the packed
     # way's draws, and those cost 300.

@@ -147,7 +147,7 @@ class Resampled:
             for run, its in zip(runs, columns, strict=True)
         ]
         values = by_run[0] if len(runs) == 1 else list(map(mean_if_defined, zip(*by_run, strict=True)))
-        self.own_sources = {unit.source for unit in measure.units.values()}
+        self.own_sources = set(measure.sources())
         self._columns = [column for its in columns for column in its] if measure.is_sum else []
         if len(self.own_sources) < len(sources):
             self._columns = [tuple(self._of_own_sources(column)) for column in self._columns]
@@ -177,14 +177,9 @@ class Resampled:
         return sizes_of(self.measure)
 
     @cached_property
-    def by_source(self) -> list[tuple[Any, ...]]:
-        """What each of its own sources gave: the summed tallies, or else the tallies of every unit."""
-        if self.measure.is_sum:
-            return list(zip(*self._columns, strict=True))
-        found: dict[str, list[Any]] = {source: [] for source in self._sources}
-        for _, (source, tallies) in sorted(self.measure.units.items()):
-            found[source].append(tallies)
-        return list(map(tuple, self._of_own_sources(found.values())))
+    def by_source(self) -> list[tuple[int, ...]]:
+        """The summed tallies of each of its own sources. Only a function of sums has any."""
+        return list(zip(*self._columns, strict=True))
 
     def _of_own_sources(self, values: Iterable[Any]) -> Iterable[Any]:
         return (value for source, value in zip(self._sources, values, strict=True) if source in self.own_sources)

@@ -1,7 +1,7 @@
 """Read the predictions and the truth that an author already has, for `evaluate`.
 
-`files` finds each model's rows and joins them to the truth by item, whatever they hold. A `Kind` then says what their
-other columns mean, and `studies` makes a study and its submissions of that.
+`run_tables` finds each model's rows, and `files` joins them to the truth by item, whatever they hold. A `Kind` then
+says what their other columns mean, and `studies` makes a study and its submissions of that.
 """
 
 import os

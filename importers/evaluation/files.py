@@ -171,10 +171,8 @@ def _cut(truth: Table, runs: Iterable[Table], options: EvaluationOptions, summar
     truth.items = truth.items or ids_of(truth)
     if not wanted.keys() <= set(truth.items):
         spell_as(truth, wanted, "the predictions", summary)
-    truth = without_repeats(
-        truth.with_rows([at for at, item in enumerate(truth.items) if item in wanted]), options, summary
-    )
-    truth = truth.with_rows([at for at, item in enumerate(truth.items) if item in wanted])
+    # A repeated id is a fault only if some run has it. Its later rows are then renamed, and the runs may lack those.
+    truth = without_repeats(truth.with_items(wanted), options, summary).with_items(wanted)
     if len(truth.items) < len(wanted):
         for table in runs:
             require_known(replace(table, is_item_named=True), dict.fromkeys(truth.items), truth.sheet.place)
@@ -188,7 +186,8 @@ def _require_one_split(tables: Sequence[Table], options: EvaluationOptions) -> N
         for column in table.free_columns():
             if fold(title := table.title(column)) in asked | CONTENTS:
                 continue
-            if len(parts := {SPLITS[cell] for cell in map(fold, set(table.cells(column))) if cell in SPLITS}) > 1:
+            words = map(fold, {cell for cell in table.cells(column) if not cell[-1:].isdigit()})
+            if len(parts := {SPLITS[word] for word in words if word in SPLITS}) > 1:
                 raise InputError(
                     f"{table.sheet.place}: column {title!r} mixes items of several splits ({some_of(sorted(parts))}), "
                     f"which would flatter a model. Give --dataset-column {title!r} to evaluate each part alone, or "

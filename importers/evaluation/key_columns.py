@@ -1,7 +1,7 @@
 """Find which columns of an author's table name the item, the model, the run, the condition and the dataset."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...formats.cell_values import fold, is_missing, number_readings, without_point
@@ -63,6 +63,9 @@ class Table:
         rows, items = self.sheet.rows, self.items
         sheet = replace(self.sheet, rows=[rows[at] for at in positions])
         return replace(self, sheet=sheet, items=[items[at] for at in positions] if items else [])
+
+    def with_items(self, wanted: Container[str]) -> "Table":
+        return self.with_rows([at for at, item in enumerate(self.items) if item in wanted])
 
     def split(self) -> list[tuple[dict[str, str], "Table"]]:
         """Return the rows of each model, condition, run and dataset that its columns name."""

@@ -301,6 +301,12 @@ def test_rows_of_a_repeated_id_are_matched_by_their_question():
             assert {item: its[1] for item, its in cells(records).items()} == expected
 
 
+def test_a_repeated_row_of_the_truth_that_no_model_answers_is_left_out():
+    joined = join("item,score\na,0.9\n", "item,label\na,1\na,0\nb,0\nb,1\n", repeated_ids="all")
+
+    assert list(joined.truth.items) == ["a"]
+
+
 @pytest.mark.parametrize(("title", "by"), [("source", []), ("sex", ["sex"]), ("reference", [])])
 def test_files_that_disagree_about_an_item_are_refused(title, by):
     given = [saved(f"{value}.csv", f"item,{title},report\na,{value},Clear.\n") for value in "FM"]

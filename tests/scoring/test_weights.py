@@ -13,7 +13,9 @@ from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from counterproof.formats.bundles import Bootstrap
 from counterproof.scoring import bit_planes, bootstrap, many_draws, weights, weights_with_numpy
+from counterproof.scoring.audits.evaluation.curve_measures import CurveMeasure, ScoredUnits
 from counterproof.scoring.audits.evaluation.curves import Auprc, Auroc, Macro, SensitivityAt
+from counterproof.scoring.measures import Measure, Unit
 
 WAYS = [weights.WeightsInPlanes, weights_with_numpy.WeightsInArrays]
 STATISTICS = [Auroc(), Auprc(), SensitivityAt(Fraction("0.8")), SensitivityAt(Fraction(1))]
@@ -138,3 +140,22 @@ def test_a_numpy_that_draws_otherwise_is_not_used(monkeypatch):
     monkeypatch.setattr(weights_with_numpy, "blocks_of_counts", lambda *_: [np.ones((5, 30), np.uint8)])
 
     assert isinstance(weights.draw_weights.__wrapped__(30, Bootstrap(5, 1)), weights.WeightsInPlanes)
+
+
+@pytest.mark.parametrize("statistic", STATISTICS, ids=repr)
+def test_a_measure_whose_classes_are_sorted_once_gives_what_a_plain_one_does(statistic):
+    # The second class is known for only a few of the sources, and the third for none.
+    rows = zip(scored_rows(1, levels=5), scored_rows(2), strict=True)
+    units = {str(at): Unit(f"s{its}", (a, b if its % 3 else None, None)) for at, ((its, a), (_, b)) in enumerate(rows)}
+    classes = [ScoredUnits({k: Unit(s, row[at]) for k, (s, row) in units.items() if row[at]}) for at in range(3)]
+    sources = sorted({"another", *(unit.source for unit in units.values())})
+    resamples = weights.WeightsInPlanes(len(sources), Bootstrap(9, 3))
+
+    for its, of in [(ScoredUnits(units, classes), Macro(statistic)), *((each, statistic) for each in classes)]:
+        fast, plain = CurveMeasure(its, of), Measure(dict(its), of)
+        assert (fast.value(), fast.sources()) == (plain.value(), plain.sources())
+        assert fast.on({*"12345678"}).value() == plain.on({*"12345678"}).value()
+        assert list(fast.rows(sources)) == plain.rows(sources)
+        assert of.strata(fast.rows(sources)) == of.strata(plain.rows(sources))
+        if its:
+            assert of.for_each(fast.rows(sources), resamples) == of.for_each(plain.rows(sources), list(resamples))

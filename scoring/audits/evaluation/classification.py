@@ -20,6 +20,7 @@ from ....formats.study import Study
 from ....formats.submission import Output, Slot
 from ...measures import Endpoint, Mean, Measure, Scale, Unit
 from . import Evaluation, Outputs
+from .curve_measures import CurveMeasure, ScoredUnits
 from .curves import Auprc, Auroc, CurveStatistic, Macro, SensitivityAt
 from .decisions import BY_CLASS, COUNTS, Outcomes, Rule, over_classes
 
@@ -160,12 +161,14 @@ class Classification(Evaluation):
         unit = cache(Unit)  # most items repeat the tallies of another item of their source
         sources = {item: case.source for item, case in self.design.cases.items()}
 
-        @cache
-        def scored_units(at: int | None) -> dict[str, Unit]:
-            if at is None:
-                return {item: Unit(sources[item], row) for item, row in scored.items()}
+        def of_class(at: int) -> ScoredUnits:
             make = unit if len(set(map(itemgetter(at), scored.values()))) <= _FEW_OUTPUTS else Unit
-            return {item: make(sources[item], row[at]) for item, row in scored.items() if row[at]}
+            return ScoredUnits({item: make(sources[item], row[at]) for item, row in scored.items() if row[at]})
+
+        @cache
+        def scored_units() -> ScoredUnits:
+            classes = list(map(of_class, range(len(self.classes))))
+            return ScoredUnits({item: Unit(sources[item], row) for item, row in scored.items()}, classes)
 
         def of_decisions(rule: Rule, at: int | None, has_interval: bool) -> Measure:
             tallies, part = cache(rule.tallies), slice(None) if at is None else slice(at, at + 1)
@@ -182,8 +185,9 @@ class Classification(Evaluation):
 
         def measure(name: str, at: int | None) -> Measure:
             if statistic := self._curves.get(name.removeprefix("macro_")):
-                its = Macro(statistic) if at is None else statistic
-                return Measure(scored_units(at), its, _ONE_SIDED, why_empty="it gives decisions, and no scores")
+                whole = scored_units()
+                units, its = (whole, Macro(statistic)) if at is None else (whole.classes[at], statistic)
+                return CurveMeasure(units, its, _ONE_SIDED, why_empty="it gives decisions, and no scores")
             if name == "brier":
                 return self._brier(scored, sources)
             rules = self._over_classes if at is None else BY_CLASS | COUNTS
@@ -264,7 +268,11 @@ class Classification(Evaluation):
 
     def remarks(self, outputs: Outputs) -> Iterator[str]:
         given = {item: output.values for item, output in outputs.items() if output.values}
-        distinct = {frozenset(values.items()) for values in given.values()}
+        distinct = set[frozenset[tuple[str, float]]]()
+        for values in given.values():
+            distinct.add(frozenset(values.items()))
+            if len(distinct) > _FEW_OUTPUTS:
+                break
         has_scores = any(key in values for values in given.values() for key in self._keys[SCORE])
         if len(distinct) == 1 < len(given):
             yield f"gives the same output for all {len(given):,} items"

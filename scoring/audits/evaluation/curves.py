@@ -9,11 +9,12 @@ import math
 from abc import abstractmethod
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from itertools import accumulate, compress
-from operator import add, itemgetter, mul, ne, not_, sub
+from operator import add, ge, itemgetter, mul, ne, not_, sub
 from typing import Any, NamedTuple
 
 from ...measures import Rows, Scale, Stratum, WeightedStatistic, Weights, share
@@ -58,12 +59,31 @@ class Scored(NamedTuple):
         return cls(sources, list(map(itemgetter(0), known)), list(map(itemgetter(1), known)))
 
     def from_the_highest(self) -> "Scored":
+        if all(map(ge, self.scores, self.scores[1:])):
+            return self
         order = sorted(range(len(self.scores)), key=self.scores.__getitem__, reverse=True)
         return self._make(list(map(column.__getitem__, order)) for column in self)
 
     def strata(self, weight: float) -> list[Stratum]:
         kinds = (self.truths, map(not_, self.truths))
         return [Stratum(weight, Counter(compress(self.sources, kind))) for kind in kinds]
+
+
+class SortedRows(Sequence[Any]):
+    """Rows that come with each class's units sorted. The rows themselves are made only if somebody reads them."""
+
+    def __init__(self, classes: Sequence[Scored], make: Callable[[], Rows]) -> None:
+        self.classes, self._make = classes, make
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return self._make()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._rows[at]
 
 
 def curve(scored: Scored, weights: Weights) -> Curve:
@@ -76,10 +96,14 @@ def curve(scored: Scored, weights: Weights) -> Curve:
 
 
 def _scored(rows: Rows) -> Scored:
+    if isinstance(rows, SortedRows):
+        return rows.classes[0]
     return Scored.of(list(map(itemgetter(0), rows)), list(map(itemgetter(1), rows)))
 
 
-def _by_class(rows: Rows) -> Iterator[Scored]:
+def _by_class(rows: Rows) -> Iterable[Scored]:
+    if isinstance(rows, SortedRows):
+        return rows.classes
     sources, tallies = list(map(itemgetter(0), rows)), list(map(itemgetter(1), rows))
     return (Scored.of(sources, list(map(itemgetter(at), tallies))) for at in range(len(tallies[0]) if rows else 0))
 
@@ -147,11 +171,11 @@ class CurveStatistic(WeightedStatistic):
     def _in_lanes(self, scored: Scored, resamples: ResampledWeights[Any]) -> Sequence[float | None]:
         sources, scores, truths = scored
         # A class's values are wanted twice: for its own cell, and for the mean over classes.
-        key = self, _digest(sources, scores, truths)
+        key = self, _digest(array("I", sources), array("d", scores), array("B", truths))
         if kept := resamples.kept.pop(key, None):
             return [None if math.isnan(value) else value for value in kept]
-        positives = _total(list(compress(sources, truths)), resamples)
-        negatives = list(map(sub, _total(sources, resamples), positives))
+        positives = _total(sorted(compress(sources, truths)), resamples)
+        negatives = list(map(sub, _total(sorted(sources), resamples), positives))
         if len(set(scores)) == 1:
             counts = map(self.count_if_constant, positives, negatives)
         else:
@@ -161,13 +185,13 @@ class CurveStatistic(WeightedStatistic):
         return values
 
 
-def _digest(*columns: Sequence[float]) -> bytes:
-    return hashlib.sha256(b"".join(array("d", column) for column in columns)).digest()
+def _digest(*columns: "array[Any]") -> bytes:
+    return hashlib.sha256(b"".join(columns)).digest()
 
 
 def _total(sources: Sequence[int], resamples: ResampledWeights[Any]) -> Sequence[int]:
     """Return the weight of these units in each resample. Other classes or models will ask for the same."""
-    if (key := _digest(sources)) not in resamples.kept:
+    if (key := _digest(array("I", sources))) not in resamples.kept:
         resamples.kept[key] = array("q", resamples.numbers(resamples.total(sources)))
     return resamples.kept[key]
 
@@ -267,13 +291,13 @@ class Macro(WeightedStatistic):
 
     def for_each(self, rows: Rows, resamples: Sequence[Weights]) -> Sequence[float | None]:
         by_class = [self.statistic.under(its, resamples) for its in _by_class(rows)]
-        return list(map(_mean_of_defined, zip(*by_class, strict=True))) or [None] * len(resamples)
+        return list(map(mean_of_defined, zip(*by_class, strict=True))) or [None] * len(resamples)
 
     def strata(self, rows: Rows) -> list[Stratum]:
         defined = [its for its in _by_class(rows) if any(its.truths) and not all(its.truths)]
         return [each for its in defined for each in its.strata(self.statistic.sway / len(defined))]
 
 
-def _mean_of_defined(values: Iterable[float | None]) -> float | None:
+def mean_of_defined(values: Iterable[float | None]) -> float | None:
     defined = [value for value in values if value is not None]
     return share(math.fsum(defined), len(defined))
