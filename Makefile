@@ -47,6 +47,7 @@ benchmarks: $(READY)
 	$(BIN)/python benchmarks/damage.py
 	$(BIN)/python benchmarks/repetition.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/evaluate.py
 
 pins: $(READY)
 	$(BIN)/python -m counterproof.publishing.pins
