@@ -7,12 +7,14 @@ Each test looks the text's words up in sets first, which is many times quicker t
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 _OPENING = 600
 _LONGEST_CLAUSE = 400
 _LONGEST_MESSAGE = 30
 _ASCII_LETTERS = bytes(code | 32 if chr(code).isalpha() and code < 128 else 32 for code in range(256))
+_ANY_LETTERS = _ASCII_LETTERS[:128] + bytes(range(128, 256))
 _WORD = re.compile(r"[^\W\d_]+")
 
 
@@ -57,7 +59,8 @@ _ABOUT_A_FILM = _pattern(
     r"\b(?:patient|study|film|view|exam\w*|repeat|clinical\w*|ct|mri?|venous|vascular|line|port|wires?|valve|surg\w+"
     r"|treatment|therapy|renal|respiratory|reduction|follow|chf)\b"
 )
-_FILE_NAME = _pattern(r"[\w/\\.-]{1,200}\.(?:png|jpe?g|dcm|tiff?|json|py)\b")
+_FILE_ENDING = _pattern(r"\.(?:png|jpe?g|dcm|tiff?|json|py)\b")
+_FILE_NAME = _pattern(rf"[\w/\\.-]{{1,200}}{_FILE_ENDING.pattern}")
 _MAY_BE_AN_ERROR = _OF_COMPUTERS | word_set("""
     detail message killed oom segmentation throttled skipped na value ref attribute index expecting unsupported invalid
     too econnreset econnrefused etimedout
@@ -76,6 +79,8 @@ _FROM_A_PROGRAM = _pattern(
     r"|\A\W{0,3}(?:\w+\.){0,6}(?-i:[A-Z]\w*(?:Error|Exception|Timeout))\b|\[errno -?\d|\bcuda (?:out of memory|error)"
     r"|\A[\[\s]{0,9}\{(?:[^{}]{0,80},)?\s*+[\"']error[\"']\s*+:\s*+(?!null|none|false|\"\"|'')"
 )
+_OF_A_PROGRAM = ("such", "fault", "attribute", "range", "identify", "traceback", "code", "http", "errno", "cuda")
+"""Any match of `_FROM_A_PROGRAM` that is not at the very start holds one of these."""
 _ABOUT_A_SERVICE = _pattern(
     r"\A\W{0,3}(?!exposure|position|techni|projection|label)(?:\w+[ _]){0,2}(?:error"
     r"|exception)\s*+(?:[:\]\d(]|\W*+\Z|-|(?:while|during|when|occurred|\w+ing)\b)"
@@ -229,6 +234,7 @@ _FOREIGN_FORM = re.compile(
 )
 _ENGLISH_FORM = re.compile(r"(?:[a-z]{3}(?:y|ing|ed|ion|ous|sis|ic|al|ar|um|us)s?|\b(?:is|of|no|in))\b")
 _LAST_LATIN, _VIETNAMESE, _FIRST_IDEOGRAPH = "\u024f", ("\u1e00", "\u1eff"), "\u2e80"
+_NOT_LATIN = re.compile(f"[^\0-{_LAST_LATIN}{'-'.join(_VIETNAMESE)}]")
 _ENOUGH_TO_TELL = 8
 
 
@@ -238,21 +244,27 @@ def words_of(text: str) -> list[str]:
         return text.encode().translate(_ASCII_LETTERS).decode().split()
     # Normalising a long run of accents takes quadratic time, so the text goes in pieces.
     pieces = (unicodedata.normalize("NFC", text[start : start + 256]) for start in range(0, len(text), 256))
-    return _WORD.findall("".join(pieces).lower())
+    runs = "".join(pieces).lower().encode(errors="replace").translate(_ANY_LETTERS).decode().split()
+    return [word for run in runs for word in ((run,) if run.isalpha() else _WORD.findall(run))]
 
 
 def is_error_text(text: str, words: Sequence[str]) -> bool:
     opening = text[:_OPENING]
     if _MAY_BE_AN_ERROR.isdisjoint(words) and "Error" not in opening and "Exception" not in opening:
         return False
-    if _FROM_A_PROGRAM.search(opening):
+    may_be_within = any(map(opening.lower().__contains__, _OF_A_PROGRAM))
+    if (_FROM_A_PROGRAM.search if may_be_within else _FROM_A_PROGRAM.match)(opening):
         return True
+    # A report soon names something clinical, which settles it. The end of the opening may be half of a word.
+    without_files = _FILE_NAME.sub(" ", opening) if _FILE_ENDING.search(opening) else opening
+    if (clinical := _CLINICAL.search(without_files)) and clinical.end() < len(without_files):
+        return False
     names_trouble = len(words) <= _LONGEST_MESSAGE and any(
         not _TROUBLE.isdisjoint(set(words) - {word}) for word in _OF_COMPUTERS.intersection(words)
     )
     if not (_ABOUT_A_SERVICE.search(opening) or (names_trouble and not _may_be_the_models(text, words))):
         return False
-    return not _CLINICAL.search(_FILE_NAME.sub(" ", opening) + text[_OPENING:])
+    return not _CLINICAL.search(without_files + text[_OPENING:])
 
 
 def is_english(text: str, words: Sequence[str]) -> bool:
@@ -267,7 +279,7 @@ def is_english(text: str, words: Sequence[str]) -> bool:
     if "non" in distinct and _FRENCH_VERDICT.search(text):
         return False
     english = len(distinct & _ENGLISH)
-    if english * 5 >= len(distinct):
+    if english * 5 >= len(distinct) or english > sum(map(_foreignness, distinct - _ENGLISH)):
         return True
     if not text.isupper():
         # "ET tube", "LA enlargement" and "LES" are English.
@@ -284,7 +296,7 @@ def is_refusal(text: str, words: Sequence[str]) -> bool:
         return False
     text = text.replace("’", "'")
     refuses = disclaims = teaches = says_more = False
-    for whole in _CLAUSE_END.split(text):
+    for whole in _clauses(text):
         clause = whole.strip()[:_LONGEST_CLAUSE]
         is_clinical = bool(_CLINICAL.search(clause))
         if (refusal := _REFUSES.search(clause)) and not (refusal["of_a_part"] and is_clinical):
@@ -304,6 +316,15 @@ def is_refusal(text: str, words: Sequence[str]) -> bool:
     return declines and not (_CHOOSES.search(text) or _FILLS_A_SECTION.search(text))
 
 
+def _clauses(text: str) -> Iterator[str]:
+    """Cut off one clause at a time, because the first few of a report settle that it is no refusal."""
+    start = 0
+    for end in _CLAUSE_END.finditer(text):
+        yield text[start : end.start()]
+        start = end.end()
+    yield text[start:]
+
+
 def _may_be_the_models(text: str, words: Sequence[str]) -> bool:
     return "i" in words or bool(_ABOUT_A_FILM.search(text) or _CHOOSES.search(text)) or is_refusal(text, words)
 
@@ -314,6 +335,7 @@ def _is_terse(clause: str) -> bool:
     return 2 <= len(words) <= 5 and _SMALL_TALK.isdisjoint(words) and not clause.rstrip("*").endswith(":")
 
 
+@lru_cache(maxsize=4096)
 def _foreignness(word: str) -> float:
     if word in _FOREIGN or (len(word) < 40 and _FOREIGN_FORM.search(word)):
         return 1
@@ -325,6 +347,6 @@ def _is_in_another_script(letters: str) -> bool:
     """Say whether much of the text is not in Latin letters. An ideograph counts as four letters, and a lone Greek
     letter is only a symbol.
     """
-    others = [each for each in letters if each > _LAST_LATIN and not _VIETNAMESE[0] <= each <= _VIETNAMESE[1]]
+    others = _NOT_LATIN.findall(letters)
     weight = sum(4 if each >= _FIRST_IDEOGRAPH else 1 for each in others)
     return weight >= 3 and weight * 4 >= len(letters) - len(others)

@@ -287,3 +287,12 @@ def test_hostile_text_takes_linear_time(unit):
     for opening in ("", "thought\n", "analysis ", "I cannot help. ", "\\boxed{"):
         read_reply(opening + unit * (60_000 // len(unit)) + "x}", PROMPT)
     assert time.process_time() - started < 3
+
+
+def test_a_programs_message_is_an_error_even_after_a_finding():
+    messages = (
+        *("No such file or directory", "Segmentation fault", "object has no attribute", "index out of range"),
+        *("cannot identify image file", "Traceback (most recent call", "status code 500", "HTTP 404", "[Errno 2]"),
+        "CUDA error",
+    )
+    assert {read_reply(f"The lungs are clear. {message}").status for message in messages} == {"error"}
