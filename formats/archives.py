@@ -12,9 +12,9 @@ import struct
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any, BinaryIO, NamedTuple, NoReturn
 
@@ -261,23 +261,14 @@ class ArchiveReader:
                 if name := self._checked_name(stored, is_folder=stored.endswith(("/", "\\"))):
                     self._count_expansion(entry.file_size)
                     with archive.open(entry) as content:
-                        yield Member(name, self._chunks(content))
+                        yield Member(name, self._chunks(iter(partial(content.read, CHUNK_BYTES), b"")))
 
     def _tar_members(self, file: IO[bytes], is_compressed: bool) -> Iterator[Member]:
         digest = hashlib.sha256()
         raw: Any = _Tap(file, digest.update)
-        position = last_content = 0
-
-        def watch(data: bytes) -> None:
-            nonlocal position, last_content
-            self._count_expansion(len(data))
-            if content := len(data.rstrip(b"\0")):
-                last_content = position + content
-            position += len(data)
-
-        plain: Any = _Tap(gzip.GzipFile(fileobj=raw) if is_compressed else raw, watch)
+        plain: Any = _TarStream(gzip.GzipFile(fileobj=raw) if is_compressed else raw, self._count_expansion)
         archive: Any
-        with tarfile.open(fileobj=plain, mode="r|", bufsize=2**16, encoding="utf-8", tarinfo=_TarHeader) as archive:
+        with tarfile.TarFile(fileobj=plain, encoding="utf-8", tarinfo=_TarHeader) as archive:
             end = 0
             while entry := archive.next():
                 end = archive.offset
@@ -285,18 +276,17 @@ class ArchiveReader:
                 if not (entry.isfile() or entry.isdir()) or entry.issparse():
                     self._refuse(entry.name, "is a link or a special file")
                 if name := self._checked_name(entry.name, is_folder=entry.isdir()):
-                    yield Member(name, self._chunks(archive.extractfile(entry)))
+                    yield Member(name, self._chunks(plain.chunks(entry.offset_data, entry.size)))
         while plain.read(CHUNK_BYTES):
             pass
         # Python stops at a bad header or an end mark, where tar can skip ahead to more members.
-        if last_content > end:
+        if plain.last_content > end:
             raise tarfile.ReadError("there is data after its last readable member")
         self.sha256 = digest.hexdigest()
 
-    def _chunks(self, content: IO[bytes]) -> Iterator[bytes]:
+    def _chunks(self, content: Iterator[bytes]) -> Iterator[bytes]:
         try:
-            while chunk := content.read(CHUNK_BYTES):
-                yield chunk
+            yield from content
         except (*_DAMAGE, OSError) as error:
             self._fail(error)
 
@@ -351,6 +341,43 @@ class _TarHeader(tarfile.TarInfo):
 
 class _LongHeader(Exception):
     pass
+
+
+class _TarStream:
+    """A tar's bytes, which can be read only forwards. `tarfile`'s own stream copies its whole buffer at every read."""
+
+    def __init__(self, source: Any, count_expansion: Callable[[int], None]) -> None:
+        self._source, self._count_expansion = source, count_expansion
+        self._block, self._block_start = io.BytesIO(), 0
+        self.last_content = 0
+        """The end of the last byte so far that is not zero."""
+
+    def tell(self) -> int:
+        return self._block_start + self._block.tell()
+
+    def read(self, size: int) -> bytes:
+        if size < 0:
+            raise tarfile.ReadError("a header gives a size below zero")
+        data = self._block.read(size)
+        while len(data) < size and (block := self._source.read(CHUNK_BYTES)):
+            self._count_expansion(len(block))
+            self._block, self._block_start = io.BytesIO(block), self.tell()
+            if content := len(block.rstrip(b"\0")):
+                self.last_content = self._block_start + content
+            data += self._block.read(size - len(data))
+        return data
+
+    def seek(self, position: int) -> None:
+        while (ahead := position - self.tell()) and self.read(min(ahead, CHUNK_BYTES)):
+            pass
+
+    def chunks(self, start: int, size: int) -> Iterator[bytes]:
+        self.seek(start)
+        while size:
+            if not (chunk := self.read(min(size, CHUNK_BYTES))):
+                raise tarfile.ReadError("unexpected end of data")
+            size -= len(chunk)
+            yield chunk
 
 
 class _Tap:
