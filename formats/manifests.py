@@ -7,7 +7,9 @@ A line that cannot be understood becomes a problem and is never skipped, since i
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, repeat
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +21,7 @@ from .text import decode_users_file, runs_of_lines
 MANIFEST_FILE = "SHA256SUMS.txt"
 SIGNATURE_FILE = f"{MANIFEST_FILE}.sig"
 
-_SHA256SUM_LINE = re.compile(r"^(.{64}) [ *](.+)", re.MULTILINE)
+_DIGEST, _SEPARATOR, _NAME = (itemgetter(slice(*span)) for span in ((0, 64), (64, 66), (66, None)))
 _SIGNATURE = re.compile(rb"-----BEGIN SSH SIGNATURE-----\n[A-Za-z0-9+/=\n]{1,8000}-----END SSH SIGNATURE-----\n")
 
 OnNames = Callable[[str, Sequence[str]], None]
@@ -30,6 +32,9 @@ class Entry(NamedTuple):
     algorithm: str
     digest: str
     line: int
+
+
+_as_entry = partial(tuple.__new__, Entry)  # twice as quick as the class, which is called through Python
 
 
 @dataclass(frozen=True)
@@ -64,21 +69,21 @@ def _sha256sum_entries(text: str, on_names: OnNames | None) -> dict[str, Entry] 
     entries: dict[str, Entry] = {}
     folded: set[int] = set()
     lines = 0
-    for piece in runs_of_lines(text):
-        found = _SHA256SUM_LINE.findall(piece)
-        if len(found) != piece.count("\n") + 1 or not piece.isascii():
+    for piece in runs_of_lines(text, 2**20):
+        found = piece.split("\n")
+        if not piece.isascii() or not {"  ", " *"}.issuperset(map(_SEPARATOR, found)):
             return None
-        digests, names = zip(*found, strict=True)
+        digests, names = list(map(_DIGEST, found)), list(map(_NAME, found))
         if "".join(digests).encode().translate(None, b"0123456789abcdef"):
             return None
         enclosed = "/" + "/\n/".join(names) + "/"
         if any(odd in enclosed for odd in ("//", "/./", "/../", "\\", ":", "\0", "\r", "\x1a", "\x1b")):
             return None
-        if max(map(str.count, names, repeat("/"))) > MAX_FOLDER_DEPTH:
+        if max(map(len, names)) > 2 * MAX_FOLDER_DEPTH and max(map(str.count, names, repeat("/"))) > MAX_FOLDER_DEPTH:
             return None
         if on_names:
             on_names("sha256", names)
-        entries.update(zip(names, map(Entry, repeat("sha256"), digests, count(lines + 1)), strict=True))
+        entries.update(zip(names, map(_as_entry, zip(repeat("sha256"), digests, count(lines + 1))), strict=True))
         folded.update(map(hash, enclosed.lower().split("\n")))
         lines += len(found)
     return entries if len(folded) == lines else None

@@ -20,7 +20,7 @@ from ..formats.stores import Folder, Root, Store, open_store
 from ..formats.workers import Workers, core_count
 from .results import CHECKSUMS_CHECK, Check, judged
 
-_LARGEST_BATCH = 512
+_LARGEST_BATCH = 2048
 # Threads hash large files in parallel, but for many small ones the interpreter's lock is the limit.
 _FILES_WORTH_PROCESSES = 1000
 _WEAK_ALGORITHMS = {"md5": "MD5", "sha1": "SHA-1"}
@@ -189,8 +189,9 @@ class Tree:
                     if entry.name in CLUTTER and (entry.name == ".git" or not is_folder):
                         self.clutter.append(name)
                         continue
-                    key = canonical(name)
-                    if other := regular.get(key) or irregular.get(key) or folders.get(key):
+                    key = name if name.isascii() and "\\" not in name else canonical(name)
+                    if key in regular or key in irregular or key in folders:
+                        other = regular.get(key) or irregular.get(key) or folders[key]
                         cause = f"is two entries whose names differ only in spelling: {other!a} and {name!a}. Keep one."
                         self.problems.append(Problem("malformed", name, cause))
                     elif is_folder:
