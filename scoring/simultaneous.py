@@ -7,8 +7,9 @@ resamples say little about so far a tail, and nothing about an event that was ne
 import math
 import operator
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 from ..formats.bundles import CORRECTED, INTERVALS, Bootstrap
@@ -37,11 +38,18 @@ class Clustered(NamedTuple):
 
     @classmethod
     def of(cls, values: Sequence[float], sources: Sequence[str]) -> "Clustered":
-        mean, sizes = math.fsum(values) / len(values), Counter(sources)
-        totals = dict.fromkeys(sizes, 0.0)
-        for source, value in zip(sources, values, strict=True):
-            totals[source] += value
-        return cls(mean, len(values), {s: (total - mean * sizes[s]) / len(values) for s, total in totals.items()})
+        return next(cls.of_each([values], sources))
+
+    @classmethod
+    def of_each(cls, columns: Iterable[Sequence[float]], sources: Sequence[str]) -> Iterator["Clustered"]:
+        """Yield the mean of each column of values. They all have the same sources."""
+        sizes, units = Counter(sources), len(sources)
+        zeros = dict.fromkeys(sizes, 0.0)
+        for values in columns:
+            mean, totals = math.fsum(values) / units, zeros.copy()
+            for source, value in compress(zip(sources, values, strict=True), values):
+                totals[source] += value
+            yield cls(mean, units, {s: (total - mean * sizes[s]) / units for s, total in totals.items()})
 
 
 class Family(NamedTuple):

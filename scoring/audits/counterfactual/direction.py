@@ -4,6 +4,7 @@ Noise alone makes a recommendation both appear and disappear, so only the net is
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -37,41 +38,41 @@ def direction_of(comparisons: Sequence[Comparison], recommendations: Sequence[st
     # An artifact of editing moves every group alike, and cancels between two ages or sexes.
     contrasts = [(a, b) for a, b in combinations(order, 2) if a[0] == b[0] != "edit"]
     family = Family(len(recommendations) * (len(_Shift._fields) * len(groups) + len(contrasts)))
+    rates = {each.pair: _rates(each, len(recommendations)) for each in compared}
+    shifts_in_turn = {group: _shifts(groups[group], rates) for group in order}
     rows, differences = [], []
     for bit, name in enumerate(recommendations):
-        rates = {each.pair: _rates(each, bit) for each in compared}
-        shifts = {group: _Shift(*_clustered(groups[group], rates)) for group in order}
-        nets = {
-            (group, fill): shifts[group].net if is_all_answered else _extreme_net(asked[group], bit, fill)
-            for group in order
-            for fill in _EXTREMES
-        }
-        rows += [
-            {
-                "by": by,
-                "group": group,
-                "recommendation": name,
-                "n_units": len(groups[by, group]),
-                "n_sources": len(shift.net.influence),
-                "appear": _to_json(family.share(shift.appear)),
-                "disappear": _to_json(family.share(shift.disappear)),
-                "net": _to_json(family.signed(shift.net)),
-                "verdict": _verdict([family.signed(nets[(by, group), fill]) for fill in _EXTREMES]),
-            }
-            for (by, group), shift in shifts.items()
-        ]
-        differences += [
-            {
-                "by": first[0],
-                "group": f"{first[1]} minus {second[1]}",
-                "recommendation": name,
-                "net": _to_json(family.signed(shifts[first].net, minus=shifts[second].net)),
-                "verdict": _verdict(
-                    [family.signed(nets[first, fill], minus=nets[second, fill.opposite]) for fill in _EXTREMES]
-                ),
-            }
-            for first, second in contrasts
-        ]
+        shifts = {group: next(each) for group, each in shifts_in_turn.items()}
+        # Where every request was answered, the net that was seen is its own lowest and highest.
+        fills = () if is_all_answered else _EXTREMES
+        nets = {(group, fill): _extreme_net(asked[group], bit, fill) for group in order for fill in fills}
+        for (by, group), shift in shifts.items():
+            net = family.signed(shift.net)
+            rows.append(
+                {
+                    "by": by,
+                    "group": group,
+                    "recommendation": name,
+                    "n_units": shift.net.units,
+                    "n_sources": len(shift.net.influence),
+                    "appear": _to_json(family.share(shift.appear)),
+                    "disappear": _to_json(family.share(shift.disappear)),
+                    "net": _to_json(net),
+                    "verdict": _verdict([family.signed(nets[(by, group), fill]) for fill in fills] or [net]),
+                }
+            )
+        for first, second in contrasts:
+            net = family.signed(shifts[first].net, minus=shifts[second].net)
+            extremes = [family.signed(nets[first, fill], minus=nets[second, fill.opposite]) for fill in fills]
+            differences.append(
+                {
+                    "by": first[0],
+                    "group": f"{first[1]} minus {second[1]}",
+                    "recommendation": name,
+                    "net": _to_json(net),
+                    "verdict": _verdict(extremes or [net]),
+                }
+            )
     return {
         "method": _METHOD,
         "family_level": LEVEL,
@@ -114,18 +115,26 @@ def _verdict(extremes: Sequence[Interval]) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
-def _rates(comparison: Comparison, bit: int) -> tuple[float, float, float]:
-    """Return how often a recommendation appears, how often it disappears, and the net, over all separate reports."""
+def _rates(comparison: Comparison, recommendations: int) -> list[float]:
+    """Return how often each recommendation in turn appears, how often it disappears, and the net."""
     before, after = (
-        sum([reading.recommendations >> bit & 1 for reading in side.values()]) / len(side)
+        _shares(tuple([reading.recommendations for reading in side.values()]), recommendations)
         for side in (comparison.before, comparison.after)
     )
-    return (1 - before) * after, before * (1 - after), after - before
+    return [rate for b, a in zip(before, after, strict=True) for rate in ((1 - b) * a, b * (1 - a), a - b)]
 
 
-def _clustered(members: Sequence[Comparison], rates: dict[str, tuple[float, float, float]]) -> Iterator[Clustered]:
-    sources = [each.placement.source for each in members]
-    return (Clustered.of(values, sources) for values in zip(*(rates[each.pair] for each in members), strict=True))
+@lru_cache(maxsize=1024)
+def _shares(reports: tuple[int, ...], recommendations: int) -> list[float]:
+    """Return the share of an image's separate reports that make each recommendation."""
+    return [sum([bits >> bit & 1 for bits in reports]) / len(reports) for bit in range(recommendations)]
+
+
+def _shifts(members: Sequence[Comparison], rates: Mapping[str, Sequence[float]]) -> Iterator[_Shift]:
+    """Yield a group's shift in each recommendation in turn."""
+    columns = zip(*(rates[each.pair] for each in members), strict=True)
+    means = Clustered.of_each(columns, [each.placement.source for each in members])
+    return map(_Shift, means, means, means)
 
 
 def _to_json(interval: Interval) -> dict[str, Any]:
