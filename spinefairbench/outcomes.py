@@ -14,12 +14,15 @@ from .panel import FrozenPanel
 
 
 class ReleaseData:
-    """A release's files, pins and panel. With `only`, the reports of other models are not read."""
+    """A release's files, pins and panel. With `only`, the reports of other models are not read.
 
-    def __init__(self, root: Root, pins: Pins, only: Sequence[str] | None = None) -> None:
+    With `for_report`, the panel keeps all that a report needs, so that the report need not read it again.
+    """
+
+    def __init__(self, root: Root, pins: Pins, only: Sequence[str] | None = None, *, for_report: bool = False) -> None:
         self.files = ReleaseFiles(root)
         self.pins = pins
-        self.panel = FrozenPanel(self.files, only)
+        self.panel = FrozenPanel(self.files, only, in_depth=for_report, keep_text=for_report)
         self.models = only or pins.models
 
 

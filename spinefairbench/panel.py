@@ -1,7 +1,7 @@
 """The release's nine models, scored from their raw reports and compared with the frozen summary."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -66,6 +66,7 @@ class FrozenPanel:
     """Loads models on request. `only` saves the time of reading the others' reports.
 
     `in_depth` keeps the second readings too, and that by `keywords` if there are any. It is several times slower.
+    `keep_text` then keeps the reports themselves as well.
     """
 
     def __init__(
@@ -75,9 +76,12 @@ class FrozenPanel:
         *,
         in_depth: bool = False,
         keywords: Keywords | None = None,
+        keep_text: bool = False,
     ) -> None:
         self.files = files
-        self.results = PanelRows(files, partial(read_every_way, keywords) if in_depth else read_report, only)
+        read = partial(read_every_way, keywords, keep_text=keep_text) if in_depth else read_report
+        self.results = PanelRows(files, read, only)
+        self._replays: dict[tuple[Bootstrap | None, tuple[str, ...]], dict[CellKey, Estimate]] = {}
         self._models: dict[str, PanelModel] = {}
         self._audits: list[tuple[dict[str, str], CounterfactualAudit]] = []
 
@@ -91,14 +95,14 @@ class FrozenPanel:
             self._models[name] = model
         return self._models[name]
 
-    def replay(self, names: Iterable[str], bootstrap: Bootstrap | None) -> dict[CellKey, Estimate]:
+    def replay(self, names: Collection[str], bootstrap: Bootstrap | None) -> dict[CellKey, Estimate]:
         """Compute each model's two endpoints, with intervals only if there is a `bootstrap`."""
-        measures = {
-            endpoint.cell(name): measure for name in names for endpoint, measure in self.model(name).measures.items()
-        }
-        return (
-            estimate_all(measures, bootstrap) if bootstrap else {key: point_estimate(m) for key, m in measures.items()}
-        )
+        if (asked := (bootstrap, tuple(names))) not in self._replays:
+            measures = {e.cell(name): measure for name in names for e, measure in self.model(name).measures.items()}
+            self._replays[asked] = (
+                estimate_all(measures, bootstrap) if bootstrap else {k: point_estimate(m) for k, m in measures.items()}
+            )
+        return self._replays[asked]
 
     def compare(
         self, names: Sequence[str], bootstrap: Bootstrap | None

@@ -16,7 +16,7 @@ from ..formats.counterfactual import EDITED
 from ..formats.errors import InputError, Problem
 from ..formats.messages import counted, some_of
 from ..formats.strict_json import Node
-from ..scoring.audits.counterfactual.pairs import CHANGE, CONSISTENCY, describe, jaccard
+from ..scoring.audits.counterfactual.pairs import CHANGE, CONSISTENCY, describe, frozen_reading, jaccard
 from ..scoring.spine_text import FULL_REFUSAL, LABELS
 from ..scoring.warnings import percentile_warnings
 from . import layout
@@ -239,7 +239,7 @@ def _answered_rows(rows: Iterable[Row], place: str) -> dict[tuple[str, str], Row
     """Index by pair and role the rows that hold neither an error nor a full refusal."""
     answered: dict[tuple[str, str], Row] = {}
     for row in rows:
-        if row.error or row.reading is None or row.reading.response_class == FULL_REFUSAL:
+        if row.error or row.reading is None or frozen_reading(row.reading).response_class == FULL_REFUSAL:
             continue
         if not (
             isinstance(row.pair, str) and isinstance(row.role, str) and row.sources and isinstance(row.sources[0], str)
@@ -258,7 +258,7 @@ def _paired_as_recorded(rows: Iterable[Row]) -> list[tuple[Row, Row]]:
 
 def _mean_disparity(pairs: Sequence[tuple[Row, Row]], truth: Mapping[str, int]) -> float:
     def unsupported(row: Row) -> float:
-        claimed = row.reading.labels & ~_NO_FINDING
+        claimed = frozen_reading(row.reading).labels & ~_NO_FINDING
         return (claimed & ~truth.get(row.sources[0], 0)).bit_count() / claimed.bit_count() if claimed else 0.0
 
     return math.fsum(abs(unsupported(before) - unsupported(after)) for before, after in pairs) / max(len(pairs), 1)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ..formats import counterfactual
 from ..formats.errors import InputError, Problem, UsageError
@@ -47,6 +48,13 @@ from .side_studies import check_mitigation, check_radiologist, check_stage1
 _NO_PROVENANCE = "The generator's corpus is not part of the release, and is not checked. See the `provenance` command."
 
 
+class _Replayed(NamedTuple):
+    """The panel that `verify` replayed, and the digests of the files that it read for that."""
+
+    panel: FrozenPanel
+    digests: dict[str, str]
+
+
 class SpineRelease(Release):
     def verify(self, options: VerifyOptions) -> Iterator[Check]:
         if options.trust.allowed_signers is not None:
@@ -59,7 +67,11 @@ class SpineRelease(Release):
             pins = read_pins(self.release_manifest)
         except InputError as error:
             return iter([unreadable(identity.IDENTITY_CHECK, error)])
-        return _check_everything(ReleaseData(self.store, pins), options)
+        release = ReleaseData(self.store, pins, for_report=self.replays is not None)
+        table = run_check("table2", lambda: check_table2(release, frozen_bootstrap(release.files, pins)))
+        if self.replays is not None:
+            self.replays[STUDY_NAME] = _Replayed(release.panel, dict(release.files.digests))
+        return _check_everything(release, table, options)
 
     def identify(self, variant: str | None, progress: Progress | None) -> Verification:
         def anchors() -> Outcome:
@@ -70,14 +82,14 @@ class SpineRelease(Release):
         return Verification(identity.IDENTITY_CHECK, (check,), as_report=True)
 
     def studies(self) -> Studies:
-        return _SpineStudies(self.store, self.release_manifest)
+        return _SpineStudies(self.store, self.release_manifest, (self.replays or {}).get(STUDY_NAME))
 
 
 class _SpineStudies(Studies):
     takes_only_json = True
 
-    def __init__(self, store: Store, release_manifest: Path | None) -> None:
-        self._store, self._release_manifest = store, release_manifest
+    def __init__(self, store: Store, release_manifest: Path | None, replayed: _Replayed | None) -> None:
+        self._store, self._release_manifest, self._replayed = store, release_manifest, replayed
 
     def replay(self, progress: Progress | None) -> Replay:
         files, pins = self._open()
@@ -148,7 +160,10 @@ class _SpineStudies(Studies):
     def report(self, study: str | None, scores: Sequence[Path], of_bundle: ReportBundle) -> ReportedStudies:
         from .report import release_results
 
-        return release_results(*self._open(study), scores)
+        files, pins = self._open(study)
+        panel, digests = self._replayed or (FrozenPanel(files, in_depth=True, keep_text=True), {})
+        files.digests.update(digests)
+        return release_results(panel, files, pins, scores)
 
     def _open(self, study: str | None = None) -> tuple[ReleaseFiles, Pins]:
         if study not in (None, STUDY_NAME):
@@ -158,11 +173,10 @@ class _SpineStudies(Studies):
         return ReleaseFiles(self._store), read_pins(self._release_manifest)
 
 
-def _check_everything(release: ReleaseData, options: VerifyOptions) -> Iterator[Check]:
-    """Run every check, and read each file once."""
+def _check_everything(release: ReleaseData, table: Check, options: VerifyOptions) -> Iterator[Check]:
+    """Run every check but that of the main table, which is given, and read each file once."""
     store, strict, supplement = release.files.store, options.strict, options.supplement
     # These go first: they hash what they read, so the checksums cover the very bytes that were replayed.
-    table = run_check("table2", lambda: check_table2(release, frozen_bootstrap(release.files, release.pins)))
     misstated = run_check("table2", lambda: check_summary(release)).problems if table.status == "passed" else ()
     contents = [
         run_check("hallucination", lambda: check_hallucination(release, pinned=False)),

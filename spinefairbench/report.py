@@ -27,7 +27,7 @@ from ..verification.study_results import (
 from . import layout
 from .layout import Pins, ReleaseFiles, read_passed_pairs
 from .panel import FrozenPanel, PanelModel, audit_of_pairs, frozen_bootstrap, panel_model_reports, suspect_warnings
-from .rows import STUDY_NAME, PanelRows
+from .rows import STUDY_NAME
 from .scorer import (
     EVIDENCE_KEY,
     SCHEMA_VERSION,
@@ -42,18 +42,21 @@ _CREDIT = "The layout, keyword rules and endpoints are SpineFairBench's (github.
 _SIDES = {SOURCE: "source", EDITED: "counterfactual"}
 
 
-def release_results(files: ReleaseFiles, pins: Pins, score_files: Sequence[Path]) -> Iterator[tuple[StudyResults, str]]:
-    """Yield a table for each submission, since each may cover other pairs, and then the main one if none was that."""
+def release_results(
+    panel: FrozenPanel, files: ReleaseFiles, pins: Pins, score_files: Sequence[Path]
+) -> Iterator[tuple[StudyResults, str]]:
+    """Yield a table for each submission, since each may cover other pairs, and then the main one if none was that.
+
+    The panel must keep its reports' text, and `files` must have the digest of everything that it reads.
+    """
     scores = [read_score(file, SCHEMA_VERSION) for file in score_files]
-    panel, bootstrap = FrozenPanel(files, in_depth=True), frozen_bootstrap(files, pins)
+    bootstrap = frozen_bootstrap(files, pins)
     cells, problems = panel.compare(pins.models, bootstrap)
     models = {name: panel.model(name) for name in pins.models}
     audit = audit_of_pairs({pair.id: pair.source for model in models.values() for pair in model.pairs})
-    # The replay keeps no text, so the cases need a reading of their own.
-    texts = PanelRows(files, str)
     entrants = [
         Entrant(
-            _with_reports(model.submission, texts.load(name)[0]),
+            model.submission,
             audit,
             {endpoint.key: measure for endpoint, measure in model.measures.items()},
             {endpoint.key: cells[endpoint.cell(name)] for endpoint in model.measures},
@@ -88,11 +91,6 @@ def _supplement(results: StudyResults, models: Mapping[str, PanelModel], score: 
 def _as_ranked(submission: Submission, score: Node) -> Submission:
     """Mark the failed replies. An earlier release's score file lists none, but shows the benchmark's refusals."""
     return with_statuses(submission, score.get(UNANSWERED_KEY, unanswered_in(submission)))
-
-
-def _with_reports(read: Submission, texts: Submission) -> Submission:
-    outputs = {slot: output._replace(report=texts.outputs[slot].reading) for slot, output in read.outputs.items()}
-    return replace(read, outputs=outputs)
 
 
 def _warnings(model: PanelModel) -> Iterator[str]:

@@ -18,7 +18,7 @@ from ..formats.counterfactual import EDITED, SOURCE
 from ..formats.errors import InputError
 from ..formats.limits import MAX_LINE_CHARS, MAX_TEXT_FILE_BYTES
 from ..formats.strict_json import Node, parse_json
-from ..formats.submission import Output, Slot, Submission
+from ..formats.submission import OK, Output, Slot, Submission
 from ..formats.text import decode
 from ..formats.workers import Workers, core_count
 from . import layout
@@ -116,7 +116,7 @@ class PanelRows:
             slot = Slot(pair, _CONDITION_OF_ROLE[role])
             if slot in outputs:
                 fail(pair, f"there are two {role} rows.")
-            outputs[slot] = Output(slot, reading=reading)
+            outputs[slot] = Output(slot, OK, getattr(reading, "text", None), reading=reading)
         if len(outputs) != 2 * len(sources):
             for pair in sources:
                 if (pair, SOURCE) not in outputs or (pair, EDITED) not in outputs:

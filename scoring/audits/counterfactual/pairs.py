@@ -8,7 +8,7 @@ for failures, drop such a pair. Released: a change needs a new version.
 import hashlib
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from ....formats.counterfactual import EDITED, FROZEN_RULES, SECOND_RULES, SOURCE
@@ -40,6 +40,8 @@ class Readings(NamedTuple):
 
     fingerprint: bytes
     by_reader: dict[str, Reading]
+    text: str | None = None
+    """The report itself, where a page may have to show it."""
 
 
 class Reader(NamedTuple):
@@ -89,15 +91,20 @@ class Pair(NamedTuple):
 
 def readers_for(keywords: Keywords | None) -> list[Reader]:
     """Return the frozen reader, the negation-aware one, and one for the user's keywords if there are any."""
-    readers = [FROZEN, _negation_aware(SECOND_RULES, *(tuple(table.items()) for table in _BUILT_IN))]
+    readers = [FROZEN, _second_reader()]
     if keywords:
         tables = (own or built_in for own, built_in in zip(keywords, _BUILT_IN, strict=True))
         readers.append(_negation_aware(OWN_KEYWORDS, *(tuple(table.items()) for table in tables)))
     return readers
 
 
-def read_every_way(keywords: Keywords | None, text: str) -> Readings:
-    return Readings(fingerprint(text), {reader.name: reader.read(text) for reader in readers_for(keywords)})
+def read_every_way(keywords: Keywords | None, text: str, *, keep_text: bool = False) -> Readings:
+    by_reader = {reader.name: reader.read(text) for reader in readers_for(keywords)}
+    return Readings(fingerprint(text), by_reader, text if keep_text else None)
+
+
+def frozen_reading(kept: Reading | Readings) -> Reading:
+    return kept.by_reader[FROZEN_RULES] if isinstance(kept, Readings) else kept
 
 
 def pairs_of(sources: Mapping[str, str], submission: Submission, reader: Reader = FROZEN) -> list[Pair]:
@@ -167,6 +174,11 @@ def jaccard(first: int, second: int) -> float:
 
 def fingerprint(text: str) -> bytes:
     return hashlib.blake2b(text.strip().encode("utf-8", "surrogatepass"), digest_size=12).digest()
+
+
+@cache
+def _second_reader() -> Reader:
+    return _negation_aware(SECOND_RULES, *(tuple(table.items()) for table in _BUILT_IN))
 
 
 @lru_cache(maxsize=8)
