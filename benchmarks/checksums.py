@@ -5,21 +5,19 @@ Give the bundle's folder to use one that is already made.
 
 from pathlib import Path
 
-from timing import REVIEWER, median_seconds, peak_megabytes, real_scale_release
+from timing import REVIEWER, median_of, peak_megabytes, real_scale_release, usages_in_turns
 
 
 def measure(bundle: Path) -> None:
     ours = (*REVIEWER, "checksums", "SHA256SUMS.txt")
     commands = {"sha256sum -c": ("sha256sum", "-c", "--quiet", "SHA256SUMS.txt"), "checksums": ours}
-    seconds = median_seconds(commands, rounds=5, cwd=bundle)
-    for name, taken in seconds.items():
-        print(f"{name:<14}{taken:6.2f} s")
-    print(f"ratio         {seconds['sha256sum -c'] / seconds['checksums']:6.2f}   (target: at least 3)")
-    print(
-        "memory        {:.0f} MB largest process, {:.0f} MB in all (target: under 150)".format(
-            *peak_megabytes(ours, cwd=bundle)
-        )
-    )
+    usages = usages_in_turns(commands, rounds=5, cwd=bundle)
+    for name, runs in usages.items():
+        print(f"{name:<14}{median_of(runs).wall_seconds:6.2f} s")
+    ratios = [plain.wall_seconds / own.wall_seconds for plain, own in zip(*usages.values(), strict=True)]
+    print(f"ratio by run  {', '.join(f'{ratio:.2f}' for ratio in ratios)} (target: at least 3 in every run; aim: 4.5)")
+    largest, together = peak_megabytes(ours, cwd=bundle)
+    print(f"memory        {largest:.0f} MB largest process, {together:.0f} MB in all (target: under 150)")
 
 
 if __name__ == "__main__":

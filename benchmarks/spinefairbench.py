@@ -1,34 +1,39 @@
-"""`table2 --recompute-ci` and `score` on a synthetic release of real scale: 71,964 reports.
+"""The commands that read a panel, on a synthetic release of real scale: 71,964 reports.
 
-The baseline is one word-bounded regex search for each keyword in each report. It takes some minutes.
+The plain scan is one word-bounded regex search for each keyword in each report. That would take minutes, so it is
+timed on a seeded sample of the reports, and scaled up.
 Give the release's folder to use one that is already made.
 """
 
 import json
+import random
 import re
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from timing import REVIEWER, median_seconds, peak_megabytes, real_scale_release
+from timing import REVIEWER, median_of, real_scale_release, usages_in_turns
 
 from counterproof.scoring.spine_text import LABELS, RECOMMENDATIONS, read_report
 from counterproof.spinefairbench import layout
 
+SAMPLE = 3000
 
-def baseline_seconds(release: Path) -> float:
-    """The searches alone, with their patterns compiled beforehand: no parsing and no bootstrap."""
+
+def plain_scan_seconds(release: Path) -> float:
+    """Time the searches alone, with their patterns compiled beforehand: no parsing and no bootstrap."""
     keywords = [word for listing in (*RECOMMENDATIONS.values(), *LABELS.values()) for word in listing.split(", ")]
     patterns = [re.compile(rf"\b{re.escape(keyword)}\b") for keyword in keywords]
     files = (release / panel / layout.PANEL_RESULTS for panel in layout.PANELS)
     reports = [row["response"] for file in files for row in json.loads(file.read_bytes())]
+    sample = random.Random(0).sample(reports, min(SAMPLE, len(reports)))
     start = time.perf_counter()
-    for report in reports:
+    for report in sample:
         lowered = report.lower()
         for pattern in patterns:
             pattern.search(lowered)
-    return time.perf_counter() - start
+    return (time.perf_counter() - start) * len(reports) / len(sample)
 
 
 def measure(release: Path, scratch: Path) -> None:
@@ -40,24 +45,30 @@ def measure(release: Path, scratch: Path) -> None:
         "qc-passed",
         "--allow-partial",
     )
-    scorer = (Path(sys.executable).with_name("counterproof"), "score", "--output", scratch / "score.json")
+    counterproof = Path(sys.executable).with_name("counterproof")
     commands = {
         "table2": (*REVIEWER, "table2", "--artifacts", release, "--recompute-ci"),
-        "score": (*scorer, "--artifacts", release, *submission),
+        "score": (counterproof, "score", "--artifacts", release, *submission, "--output", scratch / "score.json"),
         "verify": (*REVIEWER, "--artifacts", release),
+        "noise-floor": (*REVIEWER, "noise-floor", "--artifacts", release),
+        "report": (counterproof, "report", "--artifacts", release, "--output", scratch / "report.html"),
     }
-    seconds = median_seconds(commands, rounds=3)
-    for name, command in commands.items():
-        print(f"{name:<10}{seconds[name]:7.2f} s {peak_megabytes(command)[0]:5.0f} MB in its largest process")
-    print(f"score / table2    {seconds['score'] / seconds['table2']:6.2f} (target: at most 1)")
+    usage = {name: median_of(runs) for name, runs in usages_in_turns(commands, rounds=3).items()}
+    for name, (wall, processor, megabytes) in usage.items():
+        print(f"{name:<12}{wall:6.2f} s {processor:6.2f} processor s {megabytes:5.0f} MB in its largest process")
+    table2 = usage["table2"]
+    print(f"score / table2: {usage['score'].wall_seconds / table2.wall_seconds:.2f} (target: at most 0.6)")
+    for name, target in (("noise-floor", 3), ("report", 4)):
+        ratio = usage[name].processor_seconds / table2.processor_seconds
+        print(f"{name} / table2, in processor time: {ratio:.2f} (target: at most {target}; aim: 2)")
 
     start = time.perf_counter()
     read_report("I cannot read " * 75_000)
     print(f"1 MB of 'I cannot read' {time.perf_counter() - start:.3f} s (target: well under 1)", flush=True)
 
-    baseline = baseline_seconds(release)
-    print(f"baseline  {baseline:7.2f} s")
-    print(f"baseline / table2 {baseline / seconds['table2']:6.1f} (target: at least 25; aim: 40; at most 400 MB)")
+    plain = plain_scan_seconds(release)
+    print(f"plain scan {plain:.0f} s, scaled up from a seeded sample of {SAMPLE:,} reports")
+    print(f"plain scan / table2: {plain / table2.wall_seconds:.1f} (target: at least 40, in at most 400 MB)")
 
 
 if __name__ == "__main__":

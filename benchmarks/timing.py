@@ -43,10 +43,10 @@ def build_release(folder: Path, sources: int, *, filler_bytes: int) -> None:
     subprocess.run([sys.executable, "-m", "synthetic_spine", "--out", folder, *scale], cwd=ROOT / "tests", check=True)
 
 
-def usage_of(command: Command) -> Usage:
-    """As the system counts it for a command and its workers, so that measuring costs nothing."""
+def usage_of(command: Command, *, cwd: Path | None = None) -> Usage:
+    """Run a command, and return what the system counted for it and its workers. Measuring so costs nothing."""
     start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, used = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
@@ -55,15 +55,14 @@ def usage_of(command: Command) -> Usage:
     return Usage(time.perf_counter() - start, used.ru_utime + used.ru_stime, largest / 1e6)
 
 
-def median_seconds(commands: Mapping[str, Command], *, rounds: int, cwd: Path = ROOT) -> dict[str, float]:
-    """The first round only warms the file cache."""
-    seconds: dict[str, list[float]] = {name: [] for name in commands}
-    for _ in range(rounds + 1):
-        for name, command in commands.items():
-            start = time.perf_counter()
-            subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            seconds[name].append(time.perf_counter() - start)
-    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+def usages_in_turns(commands: Mapping[str, Command], *, rounds: int, cwd: Path = ROOT) -> dict[str, list[Usage]]:
+    """Run the commands in turn, once to warm the file cache and then `rounds` times more."""
+    runs = [[usage_of(command, cwd=cwd) for command in commands.values()] for _ in range(rounds + 1)]
+    return {name: [each[at] for each in runs[1:]] for at, name in enumerate(commands)}
+
+
+def median_of(runs: Sequence[Usage]) -> Usage:
+    return Usage(*map(statistics.median, zip(*runs, strict=True)))
 
 
 def peak_megabytes(command: Command, *, cwd: Path = ROOT) -> tuple[float, float]:
