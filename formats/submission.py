@@ -6,6 +6,7 @@ This reader is the only check of a submission's form. It reads on after a fault,
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -30,6 +31,7 @@ NEURAL_METRICS = ("bertscore", "radgraph_f1", "green")
 CHEXBERT = "chexbert-v1"
 
 RESULT_KEYS = ("item", "condition", "run", "status", "report", "values", "raw", "metadata", LABELS, "metrics")
+_PLAIN_SCORES = {"item", "status", "values"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 _TOP_LEVEL = "top level"
@@ -197,6 +199,10 @@ def read_fields(
 
 
 def parse_output(node: Node) -> Output:
+    if node.mapping().keys() == _PLAIN_SCORES and node.value["status"] == OK:
+        # A large table of scores has nothing else. A fault in one is left to the full reader, which lists them all.
+        with suppress(InputError):
+            return Output(Slot(node["item"].text()), OK, None, _parse_values(node["values"]))
     fields = read_fields(node, _RESULT_READERS, "item", causes=_answer_faults(node.mapping()))
     return Output(Slot(fields.pop("item"), fields.pop("condition", ""), fields.pop("run", "")), **fields)
 

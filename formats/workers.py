@@ -21,7 +21,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _PROGRAM = """
-import pickle, runpy, sys
+import gc, pickle, runpy, sys
+gc.set_threshold(200_000)  # as `run_command` does
 runpy.run_path(sys.argv[1], run_name="worker")  # makes the package importable
 while True:
     work, task = pickle.load(sys.stdin.buffer)

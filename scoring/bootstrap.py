@@ -12,7 +12,6 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import compress, count, islice
-from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 from ..formats.bundles import Bootstrap
@@ -201,10 +200,9 @@ def sums_of_blocks(
         for at, values in compress(enumerate(groups), left):
             size, width = len(values), widths[at]
             drawn = spare[at] + draw(block, size) if spare[at] else draw(block, size)
-            starts = range(0, min(len(drawn) // size, left[at]) * size, size)
-            totals = [sum(itemgetter(*drawn[start : start + size])(values)) for start in starts]
-            sums[at].writelines([total.to_bytes(width, "little") for total in totals])
-            left[at], spare[at] = left[at] - len(totals), drawn[starts.stop :]
+            done, picked = min(len(drawn) // size, left[at]), map(values.__getitem__, drawn)
+            sums[at].writelines([sum(islice(picked, size)).to_bytes(width, "little") for _ in range(done)])
+            left[at], spare[at] = left[at] - done, drawn[done * size :]
     return [each.getvalue() for each in sums]
 
 

@@ -7,7 +7,6 @@ machine gives the same bits.
 
 import math
 from collections.abc import Mapping, Sequence
-from operator import mul
 from typing import NamedTuple
 
 _Z = 1.959963984540054
@@ -93,8 +92,9 @@ def reach(error: float, t: float, lean: float, move: float, weight: float, ahead
 
 def standard_deviation(values: Sequence[float]) -> float:
     mean = math.fsum(values) / len(values)
-    residuals = [value - mean for value in values]
-    return math.sqrt(math.fsum(map(mul, residuals, residuals)) / len(values))
+    if values[0] == values[-1] == mean and values.count(mean) == len(values):
+        return 0.0
+    return math.sqrt(math.fsum([(value - mean) * (value - mean) for value in values]) / len(values))
 
 
 def effective_number(moves: Moves) -> float:

@@ -43,10 +43,11 @@ def estimate_all(measures: Mapping[Key, Measure], bootstrap: Bootstrap) -> dict[
     columns = {key: measure.columns(measure.sources()) for key, measure in defined.items() if measure.is_sum}
     resamples = Resamples(chain(*columns.values()), bootstrap, has_weights=len(columns) < len(defined))
     # Models that answer alike, and conditions that change nothing, give the same measure many times over.
-    first_alike: dict[tuple[object, ...], Key] = {}
+    first_alike: dict[object, tuple[Key, object]] = {}
     for key, measure in defined.items():
-        twin = first_alike.setdefault((estimates[key], *columns.get(key, ())), key)
-        if twin != key and measure.is_sum and defined[twin] == measure:
+        rules = measure.statistic, measure.scale, measure.tolerance, measure.is_sum and sizes_of(measure)
+        twin, its_rules = first_alike.setdefault((estimates[key], *columns.get(key, ())), (key, rules))
+        if twin != key and measure.is_sum and its_rules == rules:
             estimates[key] = estimates[twin]
             continue
         if measure.is_sum:

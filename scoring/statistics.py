@@ -4,7 +4,7 @@ Calling a statistic defines it. Its `columnwise` or `for_each` is a faster way, 
 """
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, repeat
 from operator import add, mul, truediv
@@ -27,6 +27,7 @@ from .measures import (
 )
 
 _UNITS_AT_ONCE = 64
+_MOST_NESTED = 32  # iterators within iterators save a list at each step, but take stack
 
 
 @dataclass(frozen=True)
@@ -47,17 +48,17 @@ class MeanOfShares:
         return share(total, weight_left)
 
     def columnwise(self, sums: Sums) -> Sequence[float | None]:
-        totals, weights_left = None, None
-        for parts, wholes, weight in zip(sums[::2], sums[1::2], self.weights, strict=True):
+        totals: Iterable[float] | None = None
+        weights_left = [sum(self.weights)] * len(sums[0])
+        for at, (parts, wholes, weight) in enumerate(zip(sums[::2], sums[1::2], self.weights, strict=True)):
             if not all(wholes):
-                earlier = weights_left or [sum(self.weights)] * len(wholes)
-                weights_left = [left if whole else left - weight for left, whole in zip(earlier, wholes, strict=True)]
+                weights_left = [left if w else left - weight for left, w in zip(weights_left, wholes, strict=True)]
                 wholes = [whole or 1 for whole in wholes]
             if any(parts):
                 shares = map(truediv, parts if weight == 1 else map(mul, parts, repeat(weight)), wholes)
-                totals = list(shares if totals is None else map(add, totals, shares))
-        totals, divisors = totals or [0.0] * len(sums[0]), weights_left or [sum(self.weights)] * len(sums[0])
-        return list(map(truediv if all(divisors) else share, totals, divisors))
+                totals = shares if totals is None else map(add, totals, shares)
+                totals = list(totals) if at >= _MOST_NESTED else totals
+        return list(map(truediv if all(weights_left) else share, totals or repeat(0.0), weights_left))
 
 
 @dataclass(frozen=True)

@@ -32,22 +32,28 @@ def check_studies(
     withheld: list[Audit] = []
     not_comparable: dict[str, Collection[str]] = {}
     seals = resolve_name(SEALED_CHECK)(bundle, truth) if any(map(bundle.is_sealed, bundle.study_names)) else {}
+    in_parallel = {}
+    if kept is None and len(bundle.study_names) > 1:
+        from .parallel_replay import replay_in_parallel
+
+        in_parallel = replay_in_parallel(bundle, check_replay, progress)
     for name in filterfalse(bundle.is_sealed, bundle.study_names):
-        try:
-            replayed, problems = (kept[name], []) if kept and name in kept else replay_study(bundle, name, progress)
-        except InputError as error:
-            replays[name] = unreadable(f"replay:{name}", error)
-            continue
-        replays[name], not_comparable[name] = (
-            check_replay(replayed, problems, bundle.bootstrap),
-            replayed.not_comparable,
-        )
-        if kept is not None and not problems and name not in seals:
-            kept[name] = replayed
-        if replayed.panel.study.withholds_references:
-            panels.append(replayed.panel)
-        if replayed.audit.inputs.images and not replayed.audit.images_are_drawn:
-            withheld.append(replayed.audit)
+        if name in in_parallel:
+            (replays[name], not_comparable[name], panel), audit = in_parallel[name]
+        else:
+            try:
+                replayed, faults = (kept[name], []) if kept and name in kept else replay_study(bundle, name, progress)
+            except InputError as error:
+                replays[name] = unreadable(f"replay:{name}", error)
+                continue
+            replays[name] = check_replay(replayed, faults, bundle.bootstrap)
+            not_comparable[name], panel, audit = replayed.not_comparable, replayed.panel, replayed.audit
+            if kept is not None and not faults and name not in seals:
+                kept[name] = replayed
+        if panel and panel.study.withholds_references:
+            panels.append(panel)
+        if audit.inputs.images and not audit.images_are_drawn:
+            withheld.append(audit)
     of_images: dict[str, Check] = {}
     if withheld:
         from .images import check_images

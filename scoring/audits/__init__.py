@@ -187,6 +187,8 @@ class Audit(ABC):
 
     def read(self, submission: Submission) -> Submission:
         """Read every output. The methods that score take a submission that has been through this."""
+        if type(self).read_output is Audit.read_output:
+            return submission
         return replace(submission, outputs={slot: self.read_output(each) for slot, each in submission.outputs.items()})
 
     def read_output(self, output: Output) -> Output:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from copy import copy
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from operator import attrgetter
+from operator import attrgetter, countOf
 
 from ....formats.spurious import INVERTED, PROTOCOLS, REMOVAL, SAME, Condition, Example, SpuriousDesign
 from ....formats.submission import Slot, Submission
@@ -78,9 +78,8 @@ class Predictions:
     def balanced_accuracy(self, weights: _Weights, among: Iterable[Example] | None = None) -> Measure:
         """Measure a weighted sum over conditions. An image counts with the splits that answered it in all of them."""
         units = {}
-        for each, by_split in self._weighted_hits(weights, self._test_set if among is None else among):
-            pair = sum(hits for hits, _ in by_split.values()), sum(whole for _, whole in by_split.values())
-            units[each.name] = Unit(each.source, self._in_place_of(each.label, pair))
+        for each, hits, whole in self._weighted_hits(weights, self._test_set if among is None else among):
+            units[each.name] = Unit(each.source, self._in_place_of(each.label, (sum(hits.values()), whole * len(hits))))
         ends = [float(sum(bound(weight, 0) for weight in weights.values())) for bound in (min, max)]
         scale = scale_of_shares(self._mean_over_classes.weights, *ends)
         return Measure(units, self._mean_over_classes, known_scale=scale)
@@ -88,9 +87,9 @@ class Predictions:
     def spread(self, weights: _Weights) -> Measure:
         """Measure the sample standard deviation, over splits, of that balanced accuracy."""
         units = {}
-        for each, by_split in self._weighted_hits(weights, self._test_set):
-            parts = (self._in_place_of(each.label, by_split.get(split, (0, 0))) for split in self._design.splits)
-            units[each.name] = Unit(each.source, tuple(tally for part in parts for tally in part))
+        for each, hits, whole in self._weighted_hits(weights, self._test_set):
+            pairs = [(hits[split], whole) if split in hits else (0, 0) for split in self._design.splits]
+            units[each.name] = Unit(each.source, sum([self._in_place_of(each.label, pair) for pair in pairs], ()))
         statistic = _Deviation(self._mean_over_classes, len(self._design.splits))
         return Measure(units, statistic, "fewer than two splits were answered")
 
@@ -112,20 +111,18 @@ class Predictions:
 
     def _weighted_hits(
         self, weights: _Weights, examples: Iterable[Example]
-    ) -> Iterable[tuple[Example, dict[str, tuple[int, int]]]]:
-        """Yield each image's weighted hits in each split, as a fraction of whole numbers."""
+    ) -> Iterable[tuple[Example, dict[str, int], int]]:
+        """Yield each image's weighted hits in each split, and the whole number that they are to be divided by."""
         whole = math.lcm(*(weight.denominator for weight in weights.values()))
         multiples = {condition: int(weight * whole) for condition, weight in weights.items()}
         terms = [(self.chosen(condition, sign=weight), weight) for condition, weight in multiples.items()]
         for each in examples:
-            answers = [(answered.get(each.name, {}), weight) for answered, weight in terms]
-            by_split = {
-                split: (sum(weight for chosen, weight in answers if chosen[split] == each.label), whole)
-                for split in answers[0][0]
-                if all(split in chosen for chosen, _ in answers)
-            }
-            if by_split:
-                yield each, by_split
+            (first, weight), *others = [(answered.get(each.name, {}), weight) for answered, weight in terms]
+            hits = {split: weight * (label == each.label) for split, label in first.items()}
+            for chosen, weight in others:
+                hits = {at: so_far + weight * (chosen[at] == each.label) for at, so_far in hits.items() if at in chosen}
+            if hits:
+                yield each, hits, whole
 
     def _in_place_of(self, label: int, pair: tuple[int, int]) -> tuple[int, ...]:
         return (0, 0) * label + pair + (0, 0) * (len(self._design.classes) - label - 1)
@@ -264,4 +261,4 @@ class _Deviation:
 
 
 def _count(chosen: _Chosen, label: int) -> int:
-    return sum(each == label for each in chosen.values())
+    return countOf(chosen.values(), label)
