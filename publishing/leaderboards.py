@@ -27,9 +27,10 @@ from ..importers.validation import accept_submission
 from ..scoring.audits import audit_of
 from ..scoring.audits.evaluation import Evaluation, runs_of
 from ..scoring.comparability import why_not_comparable
-from ..scoring.replay import Tabulation, require_verified, tabulate
+from ..scoring.replay import Tabulation, tabulate
 from ..scoring.sealed import open_studies, stated_table
 from ..scoring.truth import with_confirmed_truth
+from ..scoring.verified import require_verified
 from .report.leaderboard import render_leaderboard
 
 MOST_RUNS = 20

@@ -24,9 +24,10 @@ from ..importers.scores.studies import ScoreFiles, with_directions
 from ..importers.submissions import IMPORTERS, JsonSubmission, read_submission
 from ..scoring.audits import audit_of
 from ..scoring.comparability import under_todays_rules, with_todays_definitions
-from ..scoring.replay import Tabulation, require_verified, tabulate
+from ..scoring.replay import Tabulation, tabulate
 from ..scoring.sealed import open_studies
 from ..scoring.truth import with_confirmed_truth
+from ..scoring.verified import require_verified
 from ..spinefairbench.submissions import SCHEMA_VERSION as SPINEFAIRBENCH_SUBMISSION
 from ..verification.release_studies import ScoreRequest
 from ..verification.releases import NOT_SPINEFAIRBENCH, open_release

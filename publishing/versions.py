@@ -24,7 +24,7 @@ from ..importers.validation import accept_submission, conditions_in
 from ..scoring.audits import audit_of
 from ..scoring.audits.scores import AUDIT as SCORES
 from ..scoring.comparability import other_inputs
-from ..scoring.replay import require_intact, require_verified
+from ..scoring.verified import require_intact, require_verified
 from .occlusion_panels import study_for
 from .release.writing import is_generated
 

@@ -4,7 +4,7 @@
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from ..formats.bundles import Bootstrap, Bundle, Panel, table_place
 from ..formats.errors import InputError, Problem
 from ..formats.manifests import MANIFEST_FILE, Manifest
 from ..formats.messages import Progress, some_of
-from ..formats.stores import PAGE_FILE, STUDIES_FOLDER, Root, open_store
+from ..formats.stores import PAGE_FILE, STUDIES_FOLDER
 from ..formats.strict_json import dump_line
 from ..formats.submission import OK, STATUSES, Output, Submission
 from ..formats.tables import CellKey, Estimate, Table
@@ -99,25 +99,6 @@ def replay_study(bundle: Bundle, name: str, progress: Progress | None = None) ->
     return replayed, problems
 
 
-def require_verified(bundle: Bundle, name: str) -> tuple[Tabulation, str]:
-    """Return the replayed study and the bundle's digest. Raises InputError unless it replays and no study changed."""
-    replayed, problems = replay_study(bundle, name)
-    manifest = bundle.store.manifest()
-    try:
-        bundle.hash_unread()
-    except InputError as error:
-        problems.append(Problem("unreadable", "", str(error)))
-    _refuse(bundle.store, [*manifest.problems, *layout_problems(bundle, manifest), *problems])
-    return replayed, manifest.sha256
-
-
-def require_intact(root: Root, digests_read: Mapping[str, str], problems: Sequence[Problem]) -> str:
-    """Return the manifest's digest. Raises InputError for any problem, or if what was read is not what it lists."""
-    manifest = open_store(root).manifest()
-    _refuse(root, [*manifest.problems, *_not_as_listed(digests_read, manifest.digests()), *problems])
-    return manifest.sha256
-
-
 def layout_problems(bundle: Bundle, manifest: Manifest) -> Iterator[Problem]:
     """Check the manifest against the files replayed. Any other file in `studies/` would pass unchecked."""
     for name in sorted(manifest.entries.keys() - bundle.file_names()):
@@ -125,26 +106,18 @@ def layout_problems(bundle: Bundle, manifest: Manifest) -> Iterator[Problem]:
             yield Problem("unlisted", name, "is not part of any study in bundle.json, so nothing replays it.")
         elif name.casefold() == PAGE_FILE != name:
             yield Problem("malformed", name, f"would pass for {PAGE_FILE}, but is not checked. Rename it.")
-    yield from _not_as_listed(bundle.digests_read, manifest.digests())
+    yield from not_as_listed(bundle.digests_read, manifest.digests())
     for name, entry in manifest.entries.items():
         if entry.algorithm != "sha256":
             cause = f"is listed by {entry.algorithm}, but a bundle lists its files by SHA-256."
             yield Problem("malformed", name, cause)
 
 
-def _not_as_listed(digests_read: Mapping[str, str], listed: Mapping[str, str]) -> Iterator[Problem]:
+def not_as_listed(digests_read: Mapping[str, str], listed: Mapping[str, str]) -> Iterator[Problem]:
     """Check that the bytes that were replayed are the very bytes that the manifest lists."""
     for name, digest in digests_read.items():
         if listed.get(name) != digest:
             yield Problem("changed", name, f"is not the file that {MANIFEST_FILE} lists by SHA-256.")
-
-
-def _refuse(root: Root, problems: Sequence[Problem]) -> None:
-    if problems:
-        raise InputError(
-            f"{root}: does not verify, so its numbers will not be used. "
-            f"{some_of(map(str, problems), 1)}\nRun `counterproof verify --artifacts {root}` for details."
-        )
 
 
 def _differences(frozen: Table, replayed: Tabulation) -> Iterator[str]:

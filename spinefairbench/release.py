@@ -18,7 +18,7 @@ from ..formats.writing import dump_sorted
 from ..scoring.audits.counterfactual import CounterfactualAudit
 from ..scoring.audits.counterfactual.analysis import analyse, models_to_analyse
 from ..scoring.audits.counterfactual.pairs import CHANGE, CONSISTENCY, readers_for
-from ..scoring.replay import require_intact
+from ..scoring.verified import require_intact
 from ..scoring.warnings import percentile_warnings
 from ..verification import checksums, identity
 from ..verification.comparison import Comparison

@@ -12,8 +12,8 @@ from ..scoring.audits.counterfactual.analysis import analyse, models_to_analyse
 from ..scoring.audits.counterfactual.pairs import FROZEN, readers_for
 from ..scoring.comparability import partial_scope, under_todays_rules
 from ..scoring.intervals import estimate_all
-from ..scoring.replay import require_intact
 from ..scoring.spine_text import FULL_REFUSAL, GENUINE, LABELS, PARTIAL_REFUSAL, RECOMMENDATIONS, Reading
+from ..scoring.verified import require_intact
 from ..scoring.warnings import percentile_warnings
 from ..verification.study_results import (
     Entrant,

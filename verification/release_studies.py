@@ -24,7 +24,8 @@ from ..formats.writing import dump_json, refuse_overwrite
 from ..scoring.audits import audit_of
 from ..scoring.comparability import judge_panel
 from ..scoring.measures import Measures
-from ..scoring.replay import Tabulation, replay_study, require_verified
+from ..scoring.replay import Tabulation, replay_study
+from ..scoring.verified import require_verified
 from ..scoring.warnings import panel_warnings
 from . import checksums
 from .releases import NOT_SPINEFAIRBENCH

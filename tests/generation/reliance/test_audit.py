@@ -16,7 +16,7 @@ from support import ROOT, contents, load, reviewer
 from counterproof.formats.bundles import Bundle
 from counterproof.generation.reliance.controls import write_synthetic_questions
 from counterproof.publishing.verdicts import verdicts
-from counterproof.scoring.replay import require_verified
+from counterproof.scoring.verified import require_verified
 
 pytestmark = pytest.mark.slow
 
