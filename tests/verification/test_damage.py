@@ -8,7 +8,7 @@ from damage_sweep.forgers import RESEALED, UNTOUCHED
 from damage_sweep.kinds import KINDS
 from damage_sweep.sweep import FALSE_PASS, TRACEBACK, UNSOUND_USE, sweep, sweep_archive
 
-from counterproof.scoring import replay
+from counterproof.scoring import replay, verified
 from counterproof.spinefairbench.panel import FrozenPanel
 
 pytestmark = pytest.mark.slow
@@ -55,7 +55,7 @@ def raising(*arguments):
     [
         ("scores", "an edited output", (replay, "_cell_differences", lambda *cells: ()), FALSE_PASS),
         ("scores", "an edited output", (replay, "disagreement", raising), TRACEBACK),
-        ("scores", "an edited output", (replay, "_refuse", lambda *problems: None), UNSOUND_USE),
+        ("scores", "an edited output", (verified, "_refuse", lambda *problems: None), UNSOUND_USE),
         (subjects.RELEASE, "a shifted frozen value", (FrozenPanel, "differences", lambda *cells: ()), FALSE_PASS),
     ],
 )
