@@ -1,6 +1,7 @@
 """Tell what a column's title or a cell's label says about classes, however an author spelt it."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ _PATTERNS = [
 ]
 _LABEL_TITLES = ("label", "labels", "findinglabels", "class", "classes", "findings", "diagnosis", "category", "dx")
 _AS_NUMPY_SAVES = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE]\+0?[0-2]")
+_AS_A_MODEL_WRITES = re.compile(r"(\*\*|\*|`|)([^*`]*[^*`.])\.?\1\.?")
 _ATTRIBUTES = re.compile(r"(patient|subject|study|image)?(age|sex|gender|id|index|male|female|fold|split|year|view)")
 _NO_FINDING = ("nofinding", "nofindings", "none")
 _BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}", re.DOTALL)
@@ -44,7 +46,13 @@ def read_title(title: str) -> Title:
 
 
 def key_of(name: str) -> str:
-    """Return a class's name without its case and spacing. Signs stay, since HER2+ and HER2- are two classes."""
+    """Return a class's name without its case, spacing, emphasis or full stop.
+
+    Signs stay, since HER2+ and HER2- are two classes.
+    """
+    name = unicodedata.normalize("NFKC", name).rstrip("\0")
+    if written := _AS_A_MODEL_WRITES.fullmatch(name):
+        name = written[2]
     if name in ("-1.0", "-1,0"):
         return "-1"
     if _AS_NUMPY_SAVES.fullmatch(name) and float(name).is_integer():

@@ -221,6 +221,19 @@ def test_a_class_that_no_item_has_can_still_be_the_wrong_answer(run, title):
     assert any("no positive" in warning and "Pleural Effusion" in warning for warning in result.notes[0])
 
 
+@pytest.mark.parametrize("written", ["Œdème.", "**Œdème**", "**Œdème.**", "Œde\u0300me", "Œ\uff44ème", "Œdème\0"])
+@pytest.mark.parametrize("where", ["predictions", "truth"])
+def test_a_label_is_its_class_however_it_is_punctuated_or_composed(run, written, where):
+    clean = [["Œdème", "HER2+", "HER2-"][label] for label in LABELS]
+    typed = [*clean]
+    typed[len(clean) - 1 - clean[::-1].index("Œdème")] = written
+    result = (
+        run({"label": typed}, {"label": clean}) if where == "predictions" else run({"label": clean}, {"label": typed})
+    )
+    assert cell(result, "accuracy").estimate == cell(result, "sensitivity", "HER2-").estimate == 1
+    assert cell(result, "sensitivity", "Œdème").estimate == 1
+
+
 STRAY = TRUTH.copy()
 STRAY[4, 1] = 2
 UNCERTAIN = np.where(TRUTH, 1.0, np.nan)
