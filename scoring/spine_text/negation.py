@@ -26,6 +26,7 @@ _PLAIN = {
     **dict.fromkeys([0xAD, 0x200B, 0x200C, 0x200D, 0x2060, 0xFEFF, *range(0x300, 0x370)]),
 }
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_ODD_GAPS = ("  ", *"\t\v\f\x1c\x1d\x1e\x1f\u1680")  # decomposition turns every other kind into a plain space
 _WRAPPED_LINE = re.compile(r"\n(?=[a-z])(?![^\n:]{0,40}:)")
 _DENIED_LIST = re.compile(
     r"((?:no|without) (?:\w+ ){0,2}(?:evidence|signs?) of|negative for)(?: the following)?: ?"
@@ -175,7 +176,10 @@ def plain_type(text: str) -> str:
     text = text.replace("\n* ", "\n- ").replace("_", " ")
     for mark in "*`#":
         text = text.replace(mark, "")
-    return "\n".join([" ".join(line.split()) for line in text.split("\n")])
+    text = "\n".join(map(str.strip, text.split("\n")))
+    if any(map(text.__contains__, _ODD_GAPS)):
+        return "\n".join([" ".join(line.split()) for line in text.split("\n")])
+    return text
 
 
 def with_heading_colons(plain: str) -> str:

@@ -127,6 +127,8 @@ def odd_texts(count, seed):
 
 
 def test_the_second_reading_prepares_any_text_as_the_plain_version_does():
+    for gap in filter(str.isspace, map(chr, range(0x10000))):
+        assert negation.plain_type(f"a{gap}b") == plain_type_plainly(f"a{gap}b"), ascii(gap)
     for text in odd_texts(1000, seed=1):
         assert (plain := negation.plain_type(text)) == plain_type_plainly(text), ascii(text)
         assert negation.clauses_of(plain) == clauses_plainly(plain), ascii(text)
