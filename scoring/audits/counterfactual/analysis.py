@@ -1,5 +1,6 @@
 """Build the JSON of noise floors, directions and second readings that `score`, `noise-floor` and the report share."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -7,9 +8,9 @@ from typing import Any, NamedTuple
 from ....formats.bundles import Bootstrap
 from ....formats.strict_json import Json
 from ....formats.submission import Slot, Submission, name_beside
-from ....formats.tables import Direction, Estimate
+from ....formats.tables import Estimate
 from ...failures import Fill
-from ...intervals import estimate_all, point_estimate
+from ...intervals import estimate_all
 from ...measures import TOLERANCE, Endpoint, Measure
 from ...ranking import cell_to_json
 from ...statistics import difference
@@ -29,6 +30,9 @@ from .noise_floor import (
 from .pairs import CHANGE, CONSISTENCY, FROZEN, Reader, failed_pairs, measures_of, pairs_of, read_by
 
 SURVIVES, WITHIN_CHANCE, REVERSED, NO_RANKING = "survives", "changes_within_chance", "reversed", "no_ranking"
+
+_Ranks = Mapping[str, Sequence[int]]
+"""Each comparable model's rank under the frozen reading and under a second one."""
 
 
 class ModelReports:
@@ -89,7 +93,15 @@ def analyse(models: Sequence[AnalysedModel], bootstrap: Bootstrap) -> Json:
             | (model.reports.headline(reader) if len(readers) > 1 else {})
         ).items()
     }
-    cells = estimate_all(measures, bootstrap)
+    ranks = [(reader, e, _ranks(models, reader, e, measures)) for reader in readers[1:] for e in (CHANGE, CONSISTENCY)]
+    gaps = {
+        ((a, b), name, endpoint): difference(measures[a, name, endpoint], measures[b, name, endpoint])
+        for reader, endpoint, its in ranks
+        for a, b in _swapped(its)
+        for name in (FROZEN.name, reader.name)
+    }
+    # One call, so that values and differences share their draws.
+    cells: dict[Any, Estimate] = estimate_all(measures | gaps, bootstrap)
     return {
         "noise_floor": [_noise_floor(model, reader, cells, bootstrap) for model, reader in cases],
         "direction": [
@@ -102,11 +114,7 @@ def analyse(models: Sequence[AnalysedModel], bootstrap: Bootstrap) -> Json:
             for model, reader in cases
             if model.with_direction
         ],
-        "second_reading": [
-            _second_reading([m for m in models if reader in m.readers], reader, e, measures, cells, bootstrap)
-            for reader in readers[1:]
-            for e in (CHANGE, CONSISTENCY)
-        ],
+        "second_reading": [_second_reading(models, reader, endpoint, its, cells) for reader, endpoint, its in ranks],
     }
 
 
@@ -184,17 +192,21 @@ def _notes(reports: SeparateReports, coverage: Coverage) -> Iterator[str]:
 
 
 def _second_reading(
-    models: Sequence[AnalysedModel],
-    reader: Reader,
-    endpoint: Endpoint,
-    measures: Mapping[tuple[str, str, Endpoint], Measure],
-    cells: Mapping[tuple[str, str, Endpoint], Estimate],
-    bootstrap: Bootstrap,
+    models: Sequence[AnalysedModel], reader: Reader, endpoint: Endpoint, ranks: _Ranks, cells: Mapping[Any, Estimate]
 ) -> Json:
-    assert endpoint.better is not None
+    """Set both readings side by side, and say whether the order of the models survives the second.
+
+    Two models that change places are a clear reversal if both paired intervals exclude 0, on opposite sides.
+    """
     sides = {"frozen": FROZEN.name, "second": reader.name}
-    ranked = [model.name for model in models if model.is_comparable]
-    frozen, second = ({model: measures[model, name, endpoint] for model in ranked} for name in sides.values())
+    swaps = [
+        {
+            "models": list(two),
+            "clear": math.prod(_side_of_zero(cells[two, name, endpoint]) for name in sides.values()) < 0,
+        }
+        for two in _swapped(ranks)
+    ]
+    verdict = REVERSED if any(swap["clear"] for swap in swaps) else WITHIN_CHANCE if swaps else SURVIVES
     return {
         "reading": reader.name,
         "endpoint": endpoint.name,
@@ -202,45 +214,39 @@ def _second_reading(
             {"model": model.name, "comparable": model.is_comparable}
             | {side: cell_to_json(cells[model.name, name, endpoint]) for side, name in sides.items()}
             for model in models
+            if reader in model.readers
         ],
-        "ranking": _rank_stability(frozen, second, endpoint.better, bootstrap),
+        "ranking": {
+            "verdict": verdict if len(ranks) > 1 else NO_RANKING,
+            "ranks": {model: dict(zip(sides, both, strict=True)) for model, both in ranks.items()},
+            "swaps": swaps,
+        },
     }
 
 
-def _rank_stability(
-    frozen: Mapping[str, Measure], second: Mapping[str, Measure], better: Direction, bootstrap: Bootstrap
-) -> dict[str, Any]:
-    """Say whether the order of the models survives another reading of their reports.
-
-    Two models that change places are a clear reversal if both paired intervals exclude 0, on opposite sides.
-    """
+def _ranks(
+    models: Sequence[AnalysedModel], reader: Reader, endpoint: Endpoint, measures: Mapping[Any, Measure]
+) -> _Ranks:
     points = {
-        model: (point_estimate(frozen[model]).estimate, point_estimate(second[model]).estimate) for model in frozen
+        model.name: [measures[model.name, each.name, endpoint].value() for each in (FROZEN, reader)]
+        for model in models
+        if model.is_comparable and reader in model.readers
     }
-    sign = 1 if better == "higher" else -1
+    sign = 1 if endpoint.better == "higher" else -1
     merits = {model: (sign * a, sign * b) for model, (a, b) in points.items() if a is not None and b is not None}
-    ranks = {
+    return {
         model: [1 + sum(other[at] - own[at] > TOLERANCE for other in merits.values()) for at in (0, 1)]
         for model, own in merits.items()
     }
-    moved = [
+
+
+def _swapped(ranks: _Ranks) -> list[tuple[str, str]]:
+    """Return each two models whose order differs between the readings."""
+    return [
         (a, b)
         for a, b in combinations(ranks, 2)
         if _sign(ranks[a][0] - ranks[b][0]) != _sign(ranks[a][1] - ranks[b][1])
     ]
-    gaps = estimate_all(
-        {(a, b, at): difference(each[a], each[b]) for a, b in moved for at, each in enumerate((frozen, second))},
-        bootstrap,
-    )
-    swaps = [
-        {"models": [a, b], "clear": _side_of_zero(gaps[a, b, 0]) * _side_of_zero(gaps[a, b, 1]) < 0} for a, b in moved
-    ]
-    verdict = REVERSED if any(swap["clear"] for swap in swaps) else WITHIN_CHANCE if swaps else SURVIVES
-    return {
-        "verdict": verdict if len(ranks) > 1 else NO_RANKING,
-        "ranks": {model: {"frozen": first, "second": other} for model, (first, other) in ranks.items()},
-        "swaps": swaps,
-    }
 
 
 def _sign(number: float) -> int:

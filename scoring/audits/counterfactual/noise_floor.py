@@ -9,7 +9,8 @@ the numbers of edits, images and refusals. Only separate reports count, so copie
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, starmap
+from operator import attrgetter, ne
 from typing import NamedTuple
 
 from ....formats.counterfactual import DRAW, SOURCE, STANDARD_EDITS, CounterfactualDesign, Edit, pair_condition_named
@@ -23,10 +24,26 @@ CANNOT_BE_KNOWN = "cannot be known, because no source image has two separate usa
 _STEPS = 2**48
 """A pair's rates are counted in whole steps, so that sums are exact. A step is far below the tolerance."""
 
-_Disagreement = Callable[[Reading, Reading], float]
-_DISAGREEMENTS: dict[str, tuple[str, _Disagreement]] = {
-    "recommendation": ("change in recommendations", lambda a, b: float(a.recommendations != b.recommendations)),
-    "diagnostic": ("change in labels (1 - overlap)", lambda a, b: 1 - jaccard(a.labels, b.labels)),
+
+class _Disagreement(NamedTuple):
+    """How far two reports differ in one of their sets, from 0 to 1."""
+
+    meaning: str
+    set_of: Callable[[Reading], int]
+    distance: Callable[[int, int], float]
+
+    def within(self, reports: Mapping[int, Reading]) -> list[float]:
+        return list(starmap(self.distance, combinations(map(self.set_of, reports.values()), 2)))
+
+    def across(self, before: Mapping[int, Reading], after: Mapping[int, Reading]) -> list[float]:
+        """An edit that changed no pixel shares its reports with the source, and none is set against itself."""
+        _, set_of, distance = self
+        return [distance(set_of(a), set_of(b)) for j, b in after.items() for i, a in before.items() if i != j]
+
+
+_DISAGREEMENTS = {
+    "recommendation": _Disagreement("change in recommendations", attrgetter("recommendations"), ne),
+    "diagnostic": _Disagreement("change in labels (1 - overlap)", attrgetter("labels"), lambda a, b: 1 - jaccard(a, b)),
 }
 _QUANTITIES: dict[str, tuple[str, str, Statistic]] = {
     "T": ("source_to_edit", "T: {} from source to edit", lambda t, f, n: share(t, n * _STEPS)),
@@ -48,10 +65,10 @@ _SCALES = {
 }
 ENDPOINTS = {
     kind: {
-        symbol: Endpoint(f"{kind}_{name}", "", None, meaning.format(what), headline=False)
+        symbol: Endpoint(f"{kind}_{name}", "", None, meaning.format(disagreement.meaning), headline=False)
         for symbol, (name, meaning, _) in _QUANTITIES.items()
     }
-    for kind, (what, _) in _DISAGREEMENTS.items()
+    for kind, disagreement in _DISAGREEMENTS.items()
 }
 """None of them ranks: a model could lower its excess by being noisier."""
 
@@ -125,7 +142,7 @@ class Coverage(NamedTuple):
 def noise_measures(comparisons: Sequence[Comparison]) -> dict[Endpoint, Measure]:
     counted = list(filter(_has_floor, comparisons))
     measures = {}
-    for kind, (_, disagreement) in _DISAGREEMENTS.items():
+    for kind, disagreement in _DISAGREEMENTS.items():
         units = _units(counted, disagreement)
         for symbol, (_, _, statistic) in _QUANTITIES.items():
             measures[ENDPOINTS[kind][symbol]] = Measure(
@@ -146,7 +163,7 @@ def excess_extremes(comparisons: Sequence[Comparison]) -> dict[tuple[str, Fill],
             _QUANTITIES["excess"][2],
             known_scale=_SCALES["excess"],
         )
-        for kind, (_, disagreement) in _DISAGREEMENTS.items()
+        for kind, disagreement in _DISAGREEMENTS.items()
         for fill in (Fill.LOWEST, Fill.HIGHEST)
     }
 
@@ -233,11 +250,11 @@ def _extreme_unit(comparison: Comparison, disagreement: _Disagreement, fill: Fil
     _, placement, before, after, (more_before, more_after) = comparison
     if len(before) + more_before < 2 or not len(after) + more_after:
         return None
-    across = [disagreement(a, b) for i, a in before.items() for j, b in after.items() if i != j]
+    across = disagreement.across(before, after)
     unknown = more_before * (len(after) + more_after) + len(before) * more_after
     floors = []
     for reports, more in ((before, more_before), (after, more_after)):
-        within = [disagreement(*two) for two in combinations(reports.values(), 2)]
+        within = disagreement.within(reports)
         within += [float(fill == Fill.LOWEST)] * (math.comb(len(reports) + more, 2) - len(within))
         floors += [_mean(within)] if within else []
     change = _mean(across + [float(fill == Fill.HIGHEST)] * unknown)
@@ -249,18 +266,14 @@ def _has_floor(comparison: Comparison) -> bool:
 
 
 def _units(comparisons: Iterable[Comparison], disagreement: _Disagreement) -> dict[str, Unit]:
-    def among(reports: Mapping[int, Reading]) -> float:
-        return _mean([disagreement(*two) for two in combinations(reports.values(), 2)])
-
     units, source_floors = {}, {}
     for pair, placement, before, after, _ in comparisons:
         if placement.source_image not in source_floors:
-            source_floors[placement.source_image] = among(before)
+            source_floors[placement.source_image] = _mean(disagreement.within(before))
         floor = source_floors[placement.source_image]
         if len(after) > 1:
-            floor = (floor + among(after)) / 2
-        # An edit that changed no pixel shares its reports with the source, and none is set against itself.
-        change = _mean([disagreement(a, b) for i, a in before.items() for j, b in after.items() if i != j])
+            floor = (floor + _mean(disagreement.within(after))) / 2
+        change = _mean(disagreement.across(before, after))
         units[pair] = Unit(placement.source, (round(change * _STEPS), round(floor * _STEPS), 1))
     return units
 
