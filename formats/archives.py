@@ -4,7 +4,6 @@ Anything that an unpacking tool could read differently from us is refused: links
 A tar cannot be read again in part, so every member is hashed as it goes by, and text is kept in memory.
 """
 
-import gzip
 import hashlib
 import io
 import stat
@@ -12,8 +11,9 @@ import struct
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any, BinaryIO, NamedTuple, NoReturn
@@ -44,6 +44,8 @@ from .manifests import MANIFEST_FILE, Manifest, manifest_of
 ARCHIVE_SUFFIXES = (".zip", ".tar.gz", ".tgz", ".tar")
 _TEXT_SUFFIXES = (".json", ".jsonl", ".csv", ".txt", ".sealed")
 _HELD_UNCOMPRESSED = 2**28  # bytes, after which further text is compressed in memory
+_STORED_BLOCK_BYTES = 2**18
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS  # zlib then checks the header, the checksum and the length
 _APPLE_DOUBLE = b"\0\x05\x16\x07"
 _ZIP_UTF8, _ZIP_ENCRYPTED, _ZIP_UNICODE_PATH = 0x800, 0x1, 0x7075
 _TAR_EXTENSIONS = (
@@ -51,7 +53,7 @@ _TAR_EXTENSIONS = (
     *(tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK),
 )
 _DAMAGE = (
-    *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, ValueError, struct.error),
+    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, struct.error),
     NotImplementedError,  # what zipfile makes of a wrong version or flag
 )
 
@@ -265,10 +267,15 @@ class ArchiveReader:
 
     def _tar_members(self, file: IO[bytes], is_compressed: bool) -> Iterator[Member]:
         digest = hashlib.sha256()
-        raw: Any = _Tap(file, digest.update)
-        plain: Any = _TarStream(gzip.GzipFile(fileobj=raw) if is_compressed else raw, self._count_expansion)
-        archive: Any
-        with tarfile.TarFile(fileobj=plain, encoding="utf-8", tarinfo=_TarHeader) as archive:
+
+        def stored() -> Iterator[bytes]:
+            while block := file.read(_STORED_BLOCK_BYTES):
+                digest.update(block)
+                yield block
+
+        with closing(_read_ahead(_gunzipped(stored()) if is_compressed else stored())) as blocks:
+            plain: Any = _TarStream(blocks, self._count_expansion)
+            archive: Any = tarfile.TarFile(fileobj=plain, encoding="utf-8", tarinfo=_TarHeader)
             end = 0
             while entry := archive.next():
                 end = archive.offset
@@ -277,8 +284,8 @@ class ArchiveReader:
                     self._refuse(entry.name, "is a link or a special file")
                 if name := self._checked_name(entry.name, is_folder=entry.isdir()):
                     yield Member(name, self._chunks(plain.chunks(entry.offset_data, entry.size)))
-        while plain.read(CHUNK_BYTES):
-            pass
+            while plain.read(CHUNK_BYTES):
+                pass
         # Python stops at a bad header or an end mark, where tar can skip ahead to more members.
         if plain.last_content > end:
             raise tarfile.ReadError("there is data after its last readable member")
@@ -346,8 +353,8 @@ class _LongHeader(Exception):
 class _TarStream:
     """A tar's bytes, which can be read only forwards. `tarfile`'s own stream copies its whole buffer at every read."""
 
-    def __init__(self, source: Any, count_expansion: Callable[[int], None]) -> None:
-        self._source, self._count_expansion = source, count_expansion
+    def __init__(self, blocks: Iterator[bytes], count_expansion: Callable[[int], None]) -> None:
+        self._blocks, self._count_expansion = blocks, count_expansion
         self._block, self._block_start = io.BytesIO(), 0
         self.last_content = 0
         """The end of the last byte so far that is not zero."""
@@ -359,7 +366,7 @@ class _TarStream:
         if size < 0:
             raise tarfile.ReadError("a header gives a size below zero")
         data = self._block.read(size)
-        while len(data) < size and (block := self._source.read(CHUNK_BYTES)):
+        while len(data) < size and (block := next(self._blocks, b"")):
             self._count_expansion(len(block))
             self._block, self._block_start = io.BytesIO(block), self.tell()
             if content := len(block.rstrip(b"\0")):
@@ -380,15 +387,28 @@ class _TarStream:
             yield chunk
 
 
-class _Tap:
-    """A stream that also passes everything read from it to a function."""
+def _gunzipped(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield what `gzip` would read. That module works in steps too small for a second thread to gain anything."""
+    inflater = zlib.decompressobj(_GZIP_FORMAT)
+    for data in blocks:
+        # After one gzip stream there may be zeros, and then another stream.
+        while data := data.lstrip(b"\0") if inflater.eof else data:
+            if inflater.eof:
+                inflater = zlib.decompressobj(_GZIP_FORMAT)
+            if plain := inflater.decompress(data, CHUNK_BYTES):
+                yield plain
+            data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+    if not inflater.eof:
+        raise EOFError("it ends inside its compressed data")
 
-    def __init__(self, source: Any, watch: Any) -> None:
-        self._source, self._watch = source, watch
 
-    def read(self, size: int = -1) -> bytes:
-        self._watch(data := self._source.read(size))
-        return data
+def _read_ahead(blocks: Iterator[bytes]) -> Generator[bytes, None, None]:
+    """Yield the blocks, while another thread prepares the next one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, blocks, b"")
+        while block := coming.result():
+            coming = thread.submit(next, blocks, b"")
+            yield block
 
 
 def _zip_name(entry: zipfile.ZipInfo) -> str:

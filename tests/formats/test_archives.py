@@ -149,6 +149,21 @@ def test_a_damaged_archive_never_passes_for_the_published_one_and_never_crashes(
         assert not verify(archive, expect_sha256=sha256(whole)).ok
 
 
+@pytest.mark.parametrize("block_bytes", [7, 2**18])
+def test_a_tar_may_be_several_gzip_streams_but_nothing_else_may_follow(members, tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr(archives, "_STORED_BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(archives, "CHUNK_BYTES", 300)
+    whole, path = pack(tmp_path / "b.tar", members).read_bytes(), tmp_path / "b.tar.gz"
+    sound = gzip.compress(whole[:700]) + bytes(9) + gzip.compress(b"") + gzip.compress(whole[700:])
+    wrong_checksum = sound[:-8] + bytes([sound[-8] ^ 1]) + sound[-7:]
+    for data in (sound, sound + bytes(20)):
+        path.write_bytes(data)
+        assert check_checksums(path).status == "passed" and archives.Archive(path).sha256 == sha256(data)
+    for data in (sound + b"x", sound + b"\0more", sound[:-1], wrong_checksum, gzip.compress(whole[:700])):
+        path.write_bytes(data)
+        assert "is damaged or cut short" in str(*check_checksums(path).problems)
+
+
 @KINDS
 def test_an_archive_that_expands_without_end_is_refused(members, tmp_path, monkeypatch, kind):
     monkeypatch.setattr(archives, "FREE_EXPANSION_BYTES", 0)
