@@ -23,6 +23,7 @@ from ...formats.tables import Estimate
 from ...verification.study_results import Entrant, StudyResults
 from .boards import Board
 from .plain_text import short_name
+from .svg import as_svg
 
 WIDE, NARROW = 9.6, 3.9
 """A figure's widths in inches. A phone gets each figure drawn again, in one column."""
@@ -160,12 +161,16 @@ def render(chart: Chart, width: float, formats: Sequence[str]) -> dict[str, byte
     """Draw a chart at a width in inches, and return its file in each format."""
     # A user's own matplotlibrc must not reach the bytes.
     with matplotlib.style.context(["default", _STYLE]):
-        figure, files = chart.draw(width), {}
-        for name in formats:
-            buffer = io.BytesIO()
-            figure.savefig(buffer, format=name, dpi=150, metadata=_NO_DATES[name])
-            files[name] = buffer.getvalue()
-    return files
+        figure = chart.draw(width)
+        return {name: _file_of(figure, name) for name in formats}
+
+
+def _file_of(figure: Figure, kind: str) -> bytes:
+    if kind == "svg":
+        return as_svg(figure, _NO_DATES[kind])
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=150, metadata=_NO_DATES[kind])
+    return buffer.getvalue()
 
 
 def forest_plot(results: StudyResults, boards: Sequence[Board]) -> Chart:

@@ -1,15 +1,19 @@
 """The marked words are the ones that were scored, and no report is too long to show."""
 
+import io
 import json
 
+import matplotlib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from support import ROOT
 
 from counterproof.publishing.report.cases import Piece, Span, Tag, pieces_of
 from counterproof.publishing.report.figures import fitted, width_of
 from counterproof.publishing.report.plain_text import short_name
+from counterproof.publishing.report.svg import as_svg
 from counterproof.scoring.spine_text import keyword_spans
 
 TAG = Tag("Edema", "positive")
@@ -56,3 +60,17 @@ def test_long_names_stay_apart_and_fit_a_figure():
     assert first != second and len(first) < 100
     assert width_of(fitted(first, 1.5)) <= 1.5
     assert fitted("胸部-7B", 1.5) == "…-7B"
+
+
+@pytest.mark.slow
+def test_a_figure_has_matplotlibs_own_bytes_when_its_texts_were_shaped_before():
+    def figure(word):
+        axes = Figure().add_subplot(xlabel=word, xticks=[0, 1])
+        axes.text(0, 0.5, word, weight="bold")
+        axes.text(0.5, 0.5, "AVA edema", size=7, ha="center")
+        return axes.figure
+
+    for word in ("AVA edema", "Fracture", "AVA edema"):
+        with matplotlib.rc_context({"svg.hashsalt": "fixed"}):
+            figure(word).savefig(expected := io.BytesIO(), format="svg", metadata={"Date": None})
+            assert as_svg(figure(word), {"Date": None}) == expected.getvalue()
