@@ -21,6 +21,7 @@ from ...measures import Rows, Scale, Stratum, WeightedStatistic, Weights, share
 from ...weights import Lanes, ResampledWeights
 
 _PRECISION_BITS, _DECIMALS = 42, 12
+_MOST_VALUES_KEPT = 3_000_000
 
 
 class Curve(NamedTuple):
@@ -170,9 +171,11 @@ class CurveStatistic(WeightedStatistic):
 
     def _in_lanes(self, scored: Scored, resamples: ResampledWeights[Any]) -> Sequence[float | None]:
         sources, scores, truths = scored
-        # A class's values are wanted twice: for its own cell, and for the mean over classes.
+        # A class's values are wanted for its own cell and for the mean over classes. A gain asks once more, and so
+        # does a baseline under each condition, but only a small study can afford to keep them that long.
         key = self, _digest(array("I", sources), array("d", scores), array("B", truths))
-        if kept := resamples.kept.pop(key, None):
+        is_small = len(resamples.kept) * len(resamples) <= _MOST_VALUES_KEPT
+        if kept := (resamples.kept.get if is_small else resamples.kept.pop)(key, None):
             return [None if math.isnan(value) else value for value in kept]
         positives = _total(sorted(compress(sources, truths)), resamples)
         negatives = list(map(sub, _total(sorted(sources), resamples), positives))
@@ -216,7 +219,7 @@ class Auroc(CurveStatistic):
         return positives * negatives
 
     def value(self, count: int, positives: int, negatives: int) -> float | None:
-        return share(2 * positives * negatives - count, 2 * positives * negatives)
+        return (halves - count) / halves if (halves := 2 * positives * negatives) else None
 
 
 @dataclass(frozen=True)
