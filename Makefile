@@ -35,6 +35,7 @@ lint: $(READY)
 benchmarks: $(READY)
 	$(BIN)/python benchmarks/checksums.py
 	$(BIN)/python benchmarks/bootstrap.py
+	$(BIN)/python benchmarks/replay.py
 	$(BIN)/python benchmarks/auroc.py
 	$(BIN)/python benchmarks/spinefairbench.py
 	$(BIN)/python benchmarks/occlusion.py

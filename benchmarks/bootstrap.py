@@ -1,4 +1,4 @@
-"""The engine's speed in processor time, each figure as a ratio within this run. All inputs are synthetic."""
+"""Time the resampling of 1,000 sources against a plain loop and SciPy. All inputs are synthetic."""
 
 import random
 import time
