@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress, islice
 from operator import add, itemgetter, mul, ne, sub
 from typing import NamedTuple, cast
@@ -61,14 +62,14 @@ def contrast(first: Resampled, second: Resampled, noise: RunNoise | None, bootst
         measure = Measure({}, statistic, tolerance=tolerance, known_scale=scale)
         rows = Counter(map(add, first.by_source, second.by_source))
         exact = None if first.noise or second.noise else _permutation_p(first.measure, second.measure, rows, tolerance)
-        least = least_p(sources_off_zero(measure, rows)) if exact is None else exact
+        floored = partial(max, least_p(sources_off_zero(measure, rows)) if exact is None else exact)
         if deviation > tolerance or shares_in(measure, rows):
             lower, upper = bounds_of_sums(measure, rows, deviation, defined, first.sizes) if defined > 1 else (gap, gap)
             corrected = replace(cell, lower=float(lower), upper=float(upper))
         else:
             corrected = replace(cell, reason=NEVER_VARIES)
     else:
-        least = least_p(_sources_that_differ(first.measure, second.measure) if is_paired else sources)
+        floored = partial(_floored, first.measure, second.measure) if is_paired else partial(max, least_p(sources))
         corrected = _from_both_intervals(cell, first, second, deviation, scale, is_paired=is_paired)
 
     is_plain = bootstrap.interval == PERCENTILE
@@ -86,25 +87,25 @@ def contrast(first: Resampled, second: Resampled, noise: RunNoise | None, bootst
         cell = widened(cell, further, scale, tolerance)
     if cell.lower is None or cell.upper is None:
         # With no spread to go by, only a count of the sources that differ can speak.
-        p = (1.0 if abs(gap) <= tolerance else least) if is_paired and is_constant(cell) else None
+        p = (1.0 if abs(gap) <= tolerance else floored(0.0)) if is_paired and is_constant(cell) else None
         return Tested(cell, p, p)
     p = _p_of_interval(gap, cell.lower, cell.upper, freedom)
     if is_plain:
-        return Tested(cell, p, max(p, least))
+        return Tested(cell, p, floored(p))
     if exact is not None and (p < LEVEL or exact >= LEVEL):
         p = exact
-    if (p := max(p, least)) >= LEVEL:
+    if (p := floored(p)) >= LEVEL:
         cell = replace(cell, lower=min(cell.lower, 0.0), upper=max(cell.upper, 0.0))
     return Tested(cell, p, p)
 
 
-def _sources_that_differ(first: Measure, second: Measure) -> int:
-    """Count the sources with a unit that the two measures tally differently, until more would not lower `least_p`."""
+def _floored(first: Measure, second: Measure, p: float) -> float:
+    """Raise `p` to the least that an exact test could give, counting no more of the differing sources than needed."""
     ours, theirs, sources = first.units.values(), map(second.units.__getitem__, first.units), set[str]()
     differing = compress(ours, map(ne, ours, theirs))
-    while least_p(len(sources)) > SMALLEST_P and (some := list(islice(differing, 256))):
+    while least_p(len(sources)) > max(p, SMALLEST_P) and (some := list(islice(differing, 32))):
         sources.update(map(itemgetter(0), some))
-    return len(sources)
+    return max(p, least_p(len(sources)))
 
 
 def _from_both_intervals(

@@ -7,6 +7,7 @@ import hashlib
 import threading
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,6 +111,15 @@ def slot_statuses(questions: Questions, journal: Journal) -> Counter[str | None]
     return Counter(journal.status(slot, repeat) for slot in slots for repeat in repeats)
 
 
+@dataclass
+class _Arrival:
+    """The replies that one worker has brought, and the second stages that they call for."""
+
+    replies: list[tuple[Request, Reply]]
+    second_stages: list[Request]
+    is_taken: bool = False
+
+
 class RequestTracker:
     """Hands out the requests that must be made, and records each reply for every slot that waits for it."""
 
@@ -121,14 +131,19 @@ class RequestTracker:
         self._monitor = _AnswerMonitor(has_answers=journal.statuses()[OK] > 0)
         self._lock = threading.Lock()
         self._waiting: dict[str, list[PendingSlot]] = {}
-        self._arrived: deque[tuple[Request, Reply, list[Request]]] = deque()
+        self._arrived: deque[_Arrival] = deque()
         statuses = slot_statuses(questions, journal)
         self._total, self._failures = statuses.total(), 0
         self._done = self._total - statuses[None] - statuses[ERROR]
         watcher.progress(self._done, self._total, 0)
 
     def request_for(self, question: Question, pending: PendingSlot) -> Request | None:
-        """Return the request that the slot needs, or None if it needs no new one."""
+        """Return the request that the slot needs, or None if it needs no new one. Only one thread may call this."""
+        # A request leaves `_waiting` only after its reply is saved, so a new one can be told without the lock.
+        if question.pixels is not None and not (
+            pending.request in self._waiting or self._journal.answer_to(pending.request)
+        ):
+            return self._new_request(question.image, question.pixels, pending)
         with self._lock:
             if question.pixels is None:
                 self._save([Record(Output(pending.slot, "not_applicable", metadata=pending.metadata), pending.repeat)])
@@ -137,28 +152,38 @@ class RequestTracker:
             elif earlier := self._journal.answer_to(pending.request):
                 self._save([self._record_for(pending, self._reply_in(earlier.output))])
             else:
-                self._waiting[pending.request] = [pending]
-                first = self._journal.first_stage(pending.request)
-                stage = first and first.output
-                return Request(pending.request, pending.slot, question.image, question.pixels, stage, question.prompt)
+                return self._new_request(question.image, question.pixels, pending)
         return None
+
+    def _new_request(self, image: str, pixels: Pixels, pending: PendingSlot) -> Request:
+        self._waiting[pending.request] = [pending]
+        first = self._journal.first_stage(pending.request)
+        return Request(pending.request, pending.slot, image, pixels, first and first.output, pending.prompt)
 
     def record(self, replies: Iterable[tuple[Request, Reply]]) -> list[Request]:
         """Save the replies, and return the second stages that they call for. Raises FatalError if none are answers.
 
-        Each save waits for the disk. So whoever takes the lock next saves all the replies that have arrived by then.
+        Each save waits for the disk, so a worker also saves the replies of those that have arrived meanwhile.
         """
-        second_stages: list[Request] = []
-        self._arrived.extend([(request, reply, second_stages) for request, reply in replies])
+        own = _Arrival(list(replies), [])
+        self._arrived.append(own)
         with self._lock:
-            records: list[Record] = []
-            while self._arrived:
-                records += self._records_of(*self._arrived.popleft())
-            if records:
-                self._save(records)
+            if not own.is_taken:
+                self._save_arrivals()
             if not self._keep_going:
                 self._monitor.require_answers()
-        return second_stages
+        return own.second_stages
+
+    def _save_arrivals(self) -> None:
+        records: list[Record] = []
+        while self._arrived:
+            arrival = self._arrived.popleft()
+            arrival.is_taken = True
+            for request, reply in arrival.replies:
+                records += self._records_of(request, reply, arrival.second_stages)
+        self._save(records)
+        for digest in {record.request for record in records if record.request and not record.is_first_stage}:
+            del self._waiting[digest]
 
     def _records_of(self, request: Request, reply: Reply, second_stages: list[Request]) -> list[Record]:
         """Return what a reply adds to the journal. If it calls for a second stage, add that to `second_stages`."""
@@ -170,7 +195,7 @@ class RequestTracker:
                 second_stages.append(request._replace(first_stage=first.output))
                 return [first._replace(is_first_stage=True)]
             reply = reply._replace(metadata={**reply.metadata, _FAILED_STAGE: 1})
-        records = [self._record_for(each, reply) for each in self._waiting.pop(request.digest)]
+        records = [self._record_for(each, reply) for each in self._waiting[request.digest]]
         self._monitor.add(records[-1].status_as_read, request.image_name)
         return records
 

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -36,7 +37,7 @@ from counterproof.generation.occlusion import pictures
 from counterproof.generation.occlusion.studies import init_occlusion
 from counterproof.generation.progress import Watcher
 from counterproof.generation.running import runs
-from counterproof.generation.running.journal import open_journal
+from counterproof.generation.running.journal import JournalWriter, open_journal
 from counterproof.generation.running.plan import Plan
 from counterproof.scoring import score
 from counterproof.scoring.audits import AUDITS
@@ -522,3 +523,22 @@ def test_smolvlm_at_its_token_limit_is_cut_off(one_real_film, tmp_path):
     (result,) = load(tmp_path / "run" / "submission.json")["results"]
     assert (result["status"], "report" in result) == ("cut_off", False)
     assert result["raw"].strip() and "--max-new-tokens" in done.stderr
+
+
+def test_replies_that_arrive_during_a_save_share_the_next_one(go, backend, monkeypatch):
+    alone, append, answer, saves = go("alone", conditions=["baseline"]), JournalWriter.append, backend.answer, []
+    asked = threading.Semaphore(0)
+
+    def slow_at_first(journal, records):
+        # The other five films must be handed out and asked while the first save is under way.
+        assert saves or all(asked.acquire(timeout=20) for _ in range(6))
+        time.sleep(0.1 * (not saves))
+        saves.append(len(records))
+        append(journal, records)
+
+    monkeypatch.setattr(runs, "choose_model", lambda *_: Model(lambda: backend, workers=6))
+    monkeypatch.setattr(JournalWriter, "append", slow_at_first)
+    monkeypatch.setattr(backend, "answer", lambda *given: asked.release() or answer(*given))
+
+    assert load(go("together", conditions=["baseline"]))["results"] == load(alone)["results"]
+    assert len(saves) < sum(saves) == 6
