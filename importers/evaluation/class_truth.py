@@ -102,7 +102,9 @@ class TruthColumns:
         for text, its in labels.items():
             if its is None and self._mark(text, column) == "0":
                 labels[text] = []
-        spellings = {key_of(label): label for its in reversed(labels.values()) for label in its or ()}
+        # A class is named by its commonest spelling.
+        uses = Counter(label for text in cells.values() for label in labels[text] or ())
+        spellings = {key_of(label): label for label, _ in reversed(uses.most_common())}
         return {item: labels[text] for item, text in cells.items()}, in_natural_order(spellings.values())
 
     def _mark(self, text: str, column: int) -> str:

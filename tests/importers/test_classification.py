@@ -226,7 +226,7 @@ def test_a_class_that_no_item_has_can_still_be_the_wrong_answer(run, title):
 def test_a_label_is_its_class_however_it_is_punctuated_or_composed(run, written, where):
     clean = [["Œdème", "HER2+", "HER2-"][label] for label in LABELS]
     typed = [*clean]
-    typed[len(clean) - 1 - clean[::-1].index("Œdème")] = written
+    typed[clean.index("Œdème")] = written
     result = (
         run({"label": typed}, {"label": clean}) if where == "predictions" else run({"label": clean}, {"label": typed})
     )
