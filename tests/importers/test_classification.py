@@ -428,3 +428,11 @@ def test_adding_a_model_leaves_the_files_of_the_others_as_they_were(run, tmp_pat
     evaluate({"newer": newer}, add_to=tmp_path / "first", output=tmp_path / "second")
     first, second = (next((tmp_path / each).rglob("*-model.json")).read_bytes() for each in ("first", "second"))
     assert first == second
+
+
+@pytest.mark.parametrize("ends", [(0.0, 0.9), (0.1, 1.0)])
+def test_a_few_distinct_scores_that_include_0_or_1_take_a_threshold(run, ends):
+    said = SCORES > 0.5
+    result = run(columns(np.where(said, ends[1], ends[0])), columns(TRUTH), threshold=0.5)
+
+    assert cell(result, "sensitivity", "Mass").estimate == metrics.recall_score(TRUTH[:, 1], said[:, 1])

@@ -158,11 +158,12 @@ class Classification(Evaluation):
     def measure_run(self, outputs: Outputs) -> dict[Endpoint, Measure]:
         given = {item: output.values for item, output in outputs.items() if output.values}
         scored, outcomes = self._scored(given), self._outcomes(given) if DECISIONS in self.settings.gives else {}
-        unit = cache(Unit)  # most items repeat the tallies of another item of their source
+        # Most items repeat the tallies of another of their source. One cache would take a score of 1.0 for a count.
+        unit, scored_unit = cache(Unit), cache(Unit)
         sources = {item: case.source for item, case in self.design.cases.items()}
 
         def of_class(at: int) -> ScoredUnits:
-            make = unit if len(set(map(itemgetter(at), scored.values()))) <= _FEW_OUTPUTS else Unit
+            make = scored_unit if len(set(map(itemgetter(at), scored.values()))) <= _FEW_OUTPUTS else Unit
             return ScoredUnits({item: make(sources[item], row[at]) for item, row in scored.items() if row[at]})
 
         @cache
