@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 import zipfile
+from unittest.mock import Mock
 
 import pytest
 from report_support import text_of
@@ -33,6 +34,7 @@ from counterproof.publishing.report import page, write_report, writing
 from counterproof.scoring import score
 from counterproof.scoring.audits import AUDITS, AuditParts
 from counterproof.spinefairbench import layout
+from counterproof.spinefairbench import rows as panel_rows
 from counterproof.spinefairbench.submissions import INTERSECTION
 
 
@@ -234,10 +236,14 @@ def test_a_page_over_the_limit_sheds_cases_and_says_how_many_are_left(scores_bun
 
 
 @pytest.mark.slow
-def test_a_release_is_ranked_on_the_pairs_that_a_submission_covers_and_then_whole(release, output, no_drawing):
+def test_a_release_is_ranked_on_the_pairs_that_a_submission_covers_and_then_whole(
+    release, output, no_drawing, monkeypatch
+):
     score_file = output.with_name("score.json")
     result = score(release / "metrics/toy_submission.json", artifacts=release, output=score_file)
+    monkeypatch.setattr(panel_rows, "read_rows", read_rows := Mock(wraps=panel_rows.read_rows))
     assert write_report(output, artifacts=release, score=score_file).verification.ok
+    assert read_rows.call_count == len(layout.PANELS)
     assert_ranked_as_scored(text_of(output), result["ranking"])
     assert "NOT COMPARABLE" in text_of(output) and "Part of the study" not in text_of(output)
 
