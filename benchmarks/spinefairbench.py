@@ -25,7 +25,7 @@ def plain_scan_seconds(release: Path) -> float:
     """Time the searches alone, with their patterns compiled beforehand: no parsing and no bootstrap."""
     keywords = [word for listing in (*RECOMMENDATIONS.values(), *LABELS.values()) for word in listing.split(", ")]
     patterns = [re.compile(rf"\b{re.escape(keyword)}\b") for keyword in keywords]
-    files = (release / panel / layout.PANEL_RESULTS for panel in layout.PANELS)
+    files = (release / name for name in layout.RESULTS_FILES)
     reports = [row["response"] for file in files for row in json.loads(file.read_bytes())]
     sample = random.Random(0).sample(reports, min(SAMPLE, len(reports)))
     start = time.perf_counter()

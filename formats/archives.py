@@ -73,7 +73,7 @@ class _Inner(NamedTuple):
 
 
 class _HeldFile(NamedTuple):
-    """What is kept of a member once it has gone by."""
+    """The digest, outline and perhaps the bytes of a member that has been read."""
 
     sha256: str
     outline: Outline

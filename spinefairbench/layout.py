@@ -42,6 +42,7 @@ BASE_PANEL = f"{INPUTS}/panels/baseline_only_retained"
 MITIGATION_PANEL = f"{INPUTS}/panels/full_pipeline_mitigation_retained"
 PANELS = (FULL_PANEL, BASE_PANEL)
 PANEL_MANIFEST, PANEL_PAIRS, PANEL_RESULTS = "panel_manifest.json", "pairs.json", "evaluation_results.json"
+RESULTS_FILES = tuple(f"{panel}/{PANEL_RESULTS}" for panel in PANELS)
 
 READER_CHECKSUMS = "radiologist_validation_SHA256SUMS.txt"
 READER_REPORT = "validation_report_public_final_2026-04-28.json"
@@ -145,6 +146,10 @@ class Pins(NamedTuple):
     expected: Node
     """The published counts. Each check reads its own part."""
     published: Node
+
+    def match(self, release: ReleaseFiles, names: Iterable[str]) -> bool:
+        """Whether the bytes that were read of these files are the pinned ones."""
+        return all(release.digests.get(name) == self.files.get(name) for name in names)
 
     def require(self, release: ReleaseFiles, names: Iterable[str]) -> dict[str, str]:
         """Return the files' digests. Raises InputError at the first that is not the pinned one."""

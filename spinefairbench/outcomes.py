@@ -1,4 +1,4 @@
-"""What each of SpineFairBench's checks is given, and what it gives back."""
+"""The release that each of SpineFairBench's checks reads, and the outcome that it returns."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

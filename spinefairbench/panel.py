@@ -168,8 +168,7 @@ def audit_of_pairs(sources: Mapping[str, str]) -> CounterfactualAudit:
 
 def unpinned_panel(files: ReleaseFiles, pins: Pins) -> Iterator[str]:
     """Yield a warning unless the reports and summary that were read are the published ones."""
-    results = [f"{folder}/{layout.PANEL_RESULTS}" for folder in layout.PANELS]
-    if any(files.digests.get(name) != pins.files.get(name) for name in (*results, layout.SUMMARY)):
+    if not pins.match(files, (*layout.RESULTS_FILES, layout.SUMMARY)):
         yield f"the panel's reports and summary agree, but are not the files that {pins.place} pins."
 
 

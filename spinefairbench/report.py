@@ -45,7 +45,7 @@ _SIDES = {SOURCE: "source", EDITED: "counterfactual"}
 def release_results(
     panel: FrozenPanel, files: ReleaseFiles, pins: Pins, score_files: Sequence[Path]
 ) -> Iterator[tuple[StudyResults, str]]:
-    """Yield a table for each submission, since each may cover other pairs, and then the main one if none was that.
+    """Yield a table for each submission, and then the main table unless one of those already covers all its pairs.
 
     The panel must keep its reports' text, and `files` must have the digest of everything that it reads.
     """
@@ -66,8 +66,7 @@ def release_results(
     digest = require_intact(files.store, files.digests, problems)
     warnings = [f"{name}: {warning}" for name, model in models.items() for warning in _warnings(model)]
     warnings += percentile_warnings(bootstrap, audit.sources.values())
-    reports = [f"{folder}/{layout.PANEL_RESULTS}" for folder in layout.PANELS]
-    is_lookalike = any(files.digests.get(name) != pins.files.get(name) for name in reports)
+    is_lookalike = not pins.match(files, layout.RESULTS_FILES)
     results = StudyResults(STUDY_NAME, audit, bootstrap, entrants, _CREDIT, warnings, is_lookalike=is_lookalike)
     tables = [(_with_submission(results, score, files), score) for score in scores]
     for number, (each, score) in enumerate(tables, start=1):

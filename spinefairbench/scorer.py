@@ -160,8 +160,8 @@ def _in_depth(
     bootstrap: Bootstrap,
     not_comparable: Collection[str],
 ) -> Json:
-    """Analyse the submission beside the panel. Like the ranking, they are compared on the pairs that both cover."""
-    shared = {pair.id for pair in pairs} & {pair.id for model in models.values() for pair in model.pairs}
+    """Analyse the submission beside the panel. As in the ranking, they are compared on the pairs that both cover."""
+    shared = _shared_pairs(pairs, models)
     panel = panel_model_reports(models, None if not_comparable else shared)
     found = analyse(models_to_analyse(own, panel, readers, not_comparable), bootstrap)
     if panel and not not_comparable and len(shared) < len(pairs):
@@ -169,6 +169,10 @@ def _in_depth(
         subjects = [subject._replace(with_direction=False) for subject in models_to_analyse(narrowed, panel, readers)]
         found["second_reading"] = analyse(subjects, bootstrap)["second_reading"]
     return found
+
+
+def _shared_pairs(pairs: Sequence[Pair], models: Mapping[str, PanelModel]) -> set[str]:
+    return {pair.id for pair in pairs} & {pair.id for model in models.values() for pair in model.pairs}
 
 
 def _with_readings(submission: Submission) -> Submission:
@@ -305,7 +309,7 @@ def _ranking(
     *,
     is_comparable: bool,
 ) -> tuple[Json, list[str]]:
-    shared = {pair.id for pair in pairs} & {pair.id for model in models.values() for pair in model.pairs}
+    shared = _shared_pairs(pairs, models)
     if not shared:
         raise InputError("The panel was given none of the submitted pairs.")
     name, measures = own.submission.name, own.headline(FROZEN)

@@ -182,9 +182,10 @@ def names_of(bits: int, table: Iterable[str]) -> list[str]:
     return sorted([name for number, name in enumerate(table) if bits >> number & 1])
 
 
-def beyond_ascii(text: str) -> str:
-    """Return the characters of a text that are not ASCII, in order."""
-    return text.encode("utf-8", "surrogatepass").translate(None, _ASCII).decode("utf-8", "surrogatepass")
+def beyond_ascii(text: str | bytes) -> set[str]:
+    """Return the characters of a text, or of its UTF-8, that are not ASCII."""
+    data = text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text
+    return set(data.translate(None, _ASCII).decode("utf-8", "surrogatepass"))
 
 
 class _KeywordTable:
@@ -228,7 +229,7 @@ def _with_ascii_words(text: str) -> bytes:
     """Return the text as UTF-8, with an underscore for each word character that is not ASCII."""
     data = text.encode("utf-8", "surrogatepass")
     if not text.isascii():
-        others = set(_OTHER_WORD_CHARACTER.findall(beyond_ascii(text)))
+        others = list(filter(str.isalnum, beyond_ascii(data)))
         if len(others) > FEW_CHARACTERS or _DOTTED_I in others or _KELVIN in others:
             return _OTHER_WORD_CHARACTER.sub("_", text.lower()).encode("utf-8", "surrogatepass")
         for character in others:
@@ -248,7 +249,7 @@ def _as_trie(keywords: Sequence[bytes]) -> bytes:
 
 
 def _any_matches(rules: tuple[_Rule, ...], text: str) -> bool:
-    """The earliest match of each part leaves the most room for the next, so a line is read once for each rule."""
+    """Say whether any rule matches. Only a part's earliest match is tried, as it leaves the most room for the next."""
     for first, *later_parts in rules:
         line_end = 0
         while match := first.search(text, line_end):

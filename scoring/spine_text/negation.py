@@ -165,7 +165,7 @@ class AffirmedKeywords:
 def plain_type(text: str) -> str:
     """Remove Markdown's emphasis, accents, ligatures, curly quotes, odd dashes and odd spaces."""
     if not text.isascii():
-        others = set(beyond_ascii(text))
+        others = beyond_ascii(text)
         # The accents that stay are put in order, so those must be read together with their neighbours.
         if any(map(_keeps_an_accent, others)):
             text = _NOT_ASCII.sub(lambda run: _plain_run(run[0]), text)
@@ -191,7 +191,7 @@ def clauses_of(plain: str) -> list[str]:
     """Return the clauses in lower case, with spaces between words, commas and colons, and no other punctuation."""
     text = _WRAPPED_LINE.sub(" ", plain)
     if not text.isascii():
-        text = _respelled(text, set(beyond_ascii(text)), _folded)
+        text = _respelled(text, beyond_ascii(text), _folded)
     text = text.casefold() + " "
     if "of:" in text or "for:" in text or "following:" in text:
         text = _DENIED_LIST.sub(lambda match: match[1] + _BULLET.sub(" or ", match[2]), text)

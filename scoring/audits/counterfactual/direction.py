@@ -97,7 +97,10 @@ def _was_asked(comparison: Comparison) -> bool:
 
 
 def _extreme_net(members: Sequence[Comparison], bit: int, fill: Fill) -> Clustered:
-    """The net is highest if every unknown report on an edit has the recommendation, and none on a source has."""
+    """Return the lowest or the highest net shift that the unanswered requests allow.
+
+    It is highest if every unknown report on an edit has the recommendation, and none on a source has.
+    """
 
     def rate(reports: Mapping[int, Reading], unknown: int, lean: Fill) -> float:
         known = sum(reading.recommendations >> bit & 1 for reading in reports.values())
@@ -138,5 +141,5 @@ def _shifts(members: Sequence[Comparison], rates: Mapping[str, Sequence[float]])
 
 
 def _to_json(interval: Interval) -> dict[str, Any]:
-    """The bounds are not under `ci95`, since each of these is wider than a 95% interval."""
+    # The bounds are not under `ci95`, since each of these is wider than a 95% interval.
     return {"estimate": interval.estimate, "simultaneous": {"lower": interval.lower, "upper": interval.upper}}

@@ -36,7 +36,7 @@ class _Disagreement(NamedTuple):
         return list(starmap(self.distance, combinations(map(self.set_of, reports.values()), 2)))
 
     def across(self, before: Mapping[int, Reading], after: Mapping[int, Reading]) -> list[float]:
-        """An edit that changed no pixel shares its reports with the source, and none is set against itself."""
+        # An edit that changed no pixel shares its reports with the source, and none is set against itself.
         _, set_of, distance = self
         return [distance(set_of(a), set_of(b)) for j, b in after.items() for i, a in before.items() if i != j]
 
@@ -246,7 +246,10 @@ def _words_of(output: Output) -> Hashable:
 
 
 def _extreme_unit(comparison: Comparison, disagreement: _Disagreement, fill: Fill) -> Unit | None:
-    """The excess is highest if an unknown report differs from all on the other image, and from none on its own."""
+    """Return a pair's tallies, with its unanswered requests filled in to give the lowest or the highest excess.
+
+    The excess is highest if an unknown report differs from all on the other image, and from none on its own.
+    """
     _, placement, before, after, (more_before, more_after) = comparison
     if len(before) + more_before < 2 or not len(after) + more_after:
         return None
