@@ -266,6 +266,8 @@ def json_records(text: str, place: str) -> Iterator[tuple[int, Node]]:
     if is_one_list(text):
         yield from enumerate(Node(parse_json(text, place, allow_nan=True), place).elements(empty=True), start=1)
         return
+    if re.match(r"\s*\{\s*\n", text):
+        raise InputError(f"{place}: has a JSON object on several lines. Give a list of records, or one on each line.")
     require_short_lines(text, place)
     # Only LF ends a line: U+2028 may stand inside a string.
     for number, line in enumerate(text.split("\n"), start=1):

@@ -166,6 +166,13 @@ def test_an_unfinished_run_is_read_with_a_warning_and_only_for_its_means(logs):
     assert "did not finish" in bundle.warnings[0]
 
 
+def test_a_log_whose_keys_were_reordered_is_not_called_invalid_json(logs):
+    path = only(logs, "inspect/*.json")
+    path.write_text(json.dumps(dict(reversed(load(path).items())), indent=2))
+    with pytest.raises(InputError, match="has a JSON object on several lines"):
+        frozen(logs, path)
+
+
 def test_a_deflated_archive_reads_alike_and_a_damaged_one_is_refused(logs):
     path = only(logs, "inspect/*.eval")
     with open_eval(path) as old, zipfile.ZipFile(logs / "older.eval", "w", zipfile.ZIP_DEFLATED) as new:
