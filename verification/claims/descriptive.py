@@ -8,12 +8,15 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ...formats.evaluation import CLASSIFICATION, parse_design
 from ...formats.messages import some_of
 from ..release_studies import ReplayedStudy
+from .differences import in_full
 from .findings import Finding
 from .matching import Claim
+from .precision import agrees
 from .printed.grid import Cell, PrintedTable
-from .printed.numbers import share_first
+from .printed.numbers import readings, share_first
 from .synonyms import SOURCES, UNITS
 from .targets import P_VALUES
 from .vocabulary import LONGEST_HEADING, SAMPLE_SIZE, LabelReader, heading_words
@@ -36,7 +39,7 @@ _OF_RESULTS = re.compile(
     re.IGNORECASE,
 )
 _NO_SIZE = "its table seems to describe the data, but gives neither the bundle's number of items nor of sources."
-_NOT_HELD = "it describes the data, and the bundle holds nothing to compare it with."
+_NOT_HELD = "it describes the data, and only the test set's counts are compared with the bundle."
 _TOTALS = {
     (SOURCES,): "patients|participants|subjects|individuals",
     (UNITS,): "images|items|questions|reports|radiographs|films|x rays",
@@ -50,16 +53,21 @@ _SPOKEN = {UNITS: "items", SOURCES: "patients"}
 
 
 class _Count(NamedTuple):
-    """A printed size of one cohort, or of a subgroup in it."""
+    """A printed size of one cohort, or of a subgroup or a class in it."""
 
     cell: Cell | None
     printed: int
     parts: tuple[str, ...]
     group: str
+    class_name: str
     line: tuple[str, int]
     """The row or column of its cohort."""
     cohort: str
     """The words that name its cohort."""
+
+    @property
+    def within(self) -> str:
+        return self.group or self.class_name
 
 
 def unless_descriptive(
@@ -81,7 +89,7 @@ def unless_descriptive(
         return findings
     counts = [*filter(None, map(_count_in, claims)), *_counts_in_labels(findings, claims)]
     held = {count: _held(count, studies) for count in counts}
-    agreeing = [count for count in counts if not count.group and count.printed in held[count]]
+    agreeing = [count for count in counts if not count.within and count.printed in held[count]]
     # A cohort is the bundle's if it is called the test set, or if it has the bundle's size.
     ours = {count.line for count in counts if count.cohort in _TESTED or count in agreeing}
     compared = {count.cell: count for count in counts if count.line in ours and held[count]}
@@ -91,26 +99,34 @@ def unless_descriptive(
         place, printed = finding.place, finding.printed
         if finding.status in ("passed", "failed") or not (place.cell in described or printed[:1] in ("n", "N")):
             return finding
-        count = compared.get(place.cell)
-        if count and count.printed == _whole_number(printed):
-            if count.printed not in held[count]:
-                return _differing(finding, count, held[count], agreeing)
-            if count.cohort in (*_TESTED, *_WHOLE):
-                return Finding(place, printed, "passed")
-            return Finding(place, printed, "no_result", "it fits the bundle, but nothing says that it is its cohort.")
-        return Finding(place, printed, *(("no_result", _NOT_HELD) if agreeing else ("not_checked", _NO_SIZE)))
+        if not (count := compared.get(place.cell)):
+            return Finding(place, printed, *(("no_result", _NOT_HELD) if agreeing else ("not_checked", _NO_SIZE)))
+        if count.printed not in held[count]:
+            return _differing(finding, count, held[count], agreeing)
+        if count.printed != _whole_number(printed) and not _is_share(printed, count, studies):
+            return Finding(place, printed, "not_checked", "it is not the count's share of the bundle's test set.")
+        if count.cohort in (*_TESTED, *_WHOLE):
+            return Finding(place, printed, "passed")
+        return Finding(place, printed, "no_result", "it fits the bundle, but no label says that this is the test set.")
 
     return list(map(judged, findings))
 
 
 def _differing(finding: Finding, count: _Count, held: set[int], agreeing: Sequence[_Count]) -> Finding:
     """A count is wrong only if its cohort is surely the bundle's, and it surely counts what the bundle does."""
-    what = " or ".join(_SPOKEN[part] for part in count.parts) + f" with {count.group}" * bool(count.group)
+    what = " or ".join(_SPOKEN[part] for part in count.parts) + f" with {count.within}" * bool(count.within)
     cause = f"the count is printed as {count.printed}, but the bundle has {some_of(map(str, sorted(held)))} {what}."
     is_sure = count.cohort in (*_TESTED, *_WHOLE) and any(each.line == count.line for each in agreeing)
-    if is_sure and count.parts == (SOURCES,):
+    if is_sure and count.parts == (SOURCES,) and count.printed == _whole_number(finding.printed):
         return Finding(finding.place, finding.printed, "failed", cause)
     return Finding(finding.place, finding.printed, "not_checked", f"{cause} It may count something else.")
+
+
+def _is_share(text: str, count: _Count, studies: Sequence[ReplayedStudy]) -> bool:
+    """Whether it is the percentage of `9 (45.0)`."""
+    totals = _held(count._replace(group="", class_name=""), studies)
+    figures = [reading[0] for reading in readings(text.strip("()[] ")).values()]
+    return any(agrees(figure, count.printed / total, percent=True) for figure in figures for total in totals)
 
 
 def _held(count: _Count, studies: Sequence[ReplayedStudy]) -> set[int]:
@@ -119,25 +135,39 @@ def _held(count: _Count, studies: Sequence[ReplayedStudy]) -> set[int]:
     for study in studies:
         cells = [cell for key, cell in study.cells.items() if key.group == count.group]
         sizes = {part: max((getattr(cell, part) for cell in cells), default=0) for part in (UNITS, SOURCES)}
-        # Where each item is its own source, the bundle may know nothing of patients.
+        sizes = _positives(study, count.class_name) if count.class_name else sizes
+        # The bundle may know nothing of patients where each item is a source, and a swap joins two patients into one.
         is_unknown = count.parts == (SOURCES,) and sizes[UNITS] == sizes[SOURCES] != count.printed
-        found |= {sizes[part] for part in count.parts if sizes[part] and not is_unknown}
+        if is_unknown or "image_gain" in study.names_of("endpoint"):
+            sizes[SOURCES] = 0
+        found |= {sizes[part] for part in count.parts if sizes[part]}
     return found
 
 
+def _positives(study: ReplayedStudy, class_name: str) -> dict[str, int]:
+    sources = []
+    is_known = study.audit == CLASSIFICATION and class_name in study.names_of("class")
+    if is_known and (tabulation := in_full(study).tabulation):
+        design = parse_design(tabulation.audit.study)
+        at = design.settings["classes"].index(class_name)
+        sources = [case.source for case in design.cases.values() if case.truth and case.truth[at] == "1"]
+    return {UNITS: len(sources), SOURCES: len(set(sources))}
+
+
 def _count_in(claim: Claim) -> _Count | None:
-    entry, groups = claim.entry, claim.meaning.names.get("group", ())
-    if (printed := _whole_number(claim.text)) is None or len(groups) > 1:
+    entry, (groups, classes) = claim.entry, (claim.meaning.names.get(kind, ()) for kind in ("group", "class"))
+    if (printed := _whole_number(claim.text)) is None or len(groups) + len(classes) > 1:
         return None
+    within = min(groups, default=""), min(classes, default="")
     row, column = ([label for label in labels if label.text] for labels in (entry.row_labels, entry.headings))
     ways = [(row, column, ("column", entry.column)), (column, row, ("row", entry.row))]
     found = []
     for labels, others, line in (way for way in ways if way[0]):
         cohort, name = _words(" ".join(label.text for label in others)), _words(labels[-1].text)
-        if groups and (meaning := labels[-1].meaning) and "group" in meaning.names:
-            return _Count(entry.cell, printed, (UNITS, SOURCES), min(groups), line, cohort)
+        if (meaning := labels[-1].meaning) and meaning.names.keys() & {"group", "class"}:
+            return _Count(entry.cell, printed, (UNITS, SOURCES), *within, line, cohort)
         meant = (parts for parts, pattern in _TOTALS.items() if re.fullmatch(pattern, name))
-        found += [_Count(entry.cell, printed, parts, "", line, cohort) for parts in meant if not groups]
+        found += [_Count(entry.cell, printed, parts, "", "", line, cohort) for parts in meant if not any(within)]
     # Where `Patients` meets `Total`, it is the first that says what is counted.
     return min(found, key=lambda count: len(count.parts), default=None)
 
@@ -149,7 +179,8 @@ def _counts_in_labels(findings: Sequence[Finding], claims: Sequence[Claim]) -> I
     for finding in findings:
         cell, printed = finding.place.cell, _whole_number(finding.printed)
         if cell and printed is not None and SAMPLE_SIZE.match(finding.printed):
-            yield _Count(cell, printed, (UNITS, SOURCES), "", lines.get(cell.text, ("note", 0)), _words(cell.text))
+            line = lines.get(cell.text, ("note", 0))
+            yield _Count(cell, printed, (UNITS, SOURCES), "", "", line, _words(cell.text))
 
 
 def _whole_number(text: str) -> int | None:

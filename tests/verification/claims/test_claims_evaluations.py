@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import pytest
 from evaluation_tables import evaluated
-from support import FORMATS
+from support import FORMATS, ROOT
 
 from counterproof.formats.comparisons import Comparisons, Contrast, Pair, Rank
 from counterproof.formats.errors import UsageError
 from counterproof.formats.tables import CellKey, Estimate
+from counterproof.publishing.evaluate import evaluate
 from counterproof.publishing.exports import formatted
-from counterproof.verification.claims.check import check_tables
+from counterproof.verification.claims.check import check_tables, replay
 from counterproof.verification.claims.printed.reading import read_printed
 from counterproof.verification.release_studies import ReplayedStudy
 from counterproof.verification.releases import open_release
@@ -240,9 +241,16 @@ def test_a_bare_rank_beside_endpoints_that_disagree_must_be_settled(tally):
     assert tally(table, study=study, columns=["Rank=auroc rank"]) == (4, 2, 0)
 
 
-@pytest.mark.parametrize(("women", "expected"), [(100, (2, 0, 0)), (99, (1, 0, 1))])
-def test_the_size_of_a_subgroup_is_checked_in_a_table_of_the_patients(tally, women, expected):
-    assert tally(f"Characteristic|Value // Patients|100 // Female|{women} // Smokers|12") == expected
+@pytest.mark.slow
+def test_subgroups_and_classes_are_counted_in_a_table_of_the_patients(tally, tmp_path):
+    files = (ROOT / f"examples/synthetic-{name}.csv" for name in ("predictions", "truth"))
+    evaluate(*files, by=["sex"], metrics=["auroc"], iterations=50, output=tmp_path / "bundle")
+    (study,) = replay(tmp_path / "bundle", None, None).studies
+    table = "Characteristic|Test // Patients|200 // Female|133 (44.3) // Pneumonia|90 (30.0%) // Smokers|12"
+    assert tally(table, study=study) == (5, 0, 0)
+    assert tally(table.replace("44.3", "45.3"), study=study) == (4, 0, 1)
+    assert tally(table.replace("133", "134"), study=study) == (3, 0, 2)
+    assert tally(table.replace("90 (30.0", "93 (31.0"), study=study) == (3, 0, 2)
 
 
 def test_an_unknown_metric_is_bad_usage(tally):

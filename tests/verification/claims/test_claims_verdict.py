@@ -105,7 +105,9 @@ def test_a_rank_passes_only_if_it_is_the_place_that_the_estimates_give(check, ta
     ],
 )
 def test_figures_are_listed_as_unread_and_one_that_is_called_a_table_is_no_pass(check, name, figure):
-    plot, table = (check(figure % caption, name) for caption in ("Plotted from Supplementary Table 1.", "A table of results."))
+    plot, table = (
+        check(figure % caption, name) for caption in ("Plotted from Supplementary Table 1.", "A table of results.")
+    )
     assert (plot.verdict, table.verdict) == ("PASSED", "INCOMPLETE")
     assert plot.checks[-1].notes[-1].startswith("1 figure was not read (line ")
 
