@@ -33,7 +33,7 @@ _RADSCORE = "radscore"
 )
 @options.encoding
 def freeze(study: Path | None, submissions: tuple[Path, ...], output: Path, **choices: Any) -> None:
-    """Turn studies and their submissions, or a table of scores, into a bundle.
+    """Pack studies and their outputs, or scores, into a bundle.
 
     Each STUDY takes the submissions after it. A folder of SHOVIR's outputs, or of predictions.csv files, may follow
     a study or stand alone.
@@ -54,7 +54,7 @@ def freeze(study: Path | None, submissions: tuple[Path, ...], output: Path, **ch
 @click.argument("second", type=PATH, metavar="B")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON, and nothing else.")
 def diff(first: Path, second: Path, as_json: bool) -> None:
-    """Say which files, models, cells, differences and ranks differ between two bundles."""
+    """List what differs between two bundles."""
     from ..publishing import differences
 
     result = differences.compare(first, second)
@@ -82,7 +82,7 @@ def export(
     output: Path | None,
     **views: bool,
 ) -> None:
-    """Print a bundle's tables, once they have replayed; or write a run as radscore's input."""
+    """Print a bundle's tables, once they have replayed. Or write a run as radscore's input."""
     from ..publishing import exports, radscore
 
     chosen = [view for view, is_given in views.items() if is_given]

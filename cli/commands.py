@@ -61,7 +61,7 @@ def _dispatch() -> int:
 )
 @click.version_option(__version__)
 def counterproof() -> None:
-    """Checkable audits of medical vision-language models."""
+    """Make evaluations of medical AI checkable."""
 
 
 @counterproof.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)

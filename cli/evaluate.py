@@ -109,7 +109,7 @@ FOR_PREDICTIONS = [each for group in GROUPS.values() for each in group if each.n
 
 @click.command(cls=GroupedCommand, groups=GROUPS)
 def evaluate(predictions: tuple[Path, ...], **choices: Any) -> None:
-    """Turn predictions and the truth into the paper's table, and into a release."""
+    """Turn predictions into the paper's table, and a release."""
     from ..publishing.evaluate import evaluate
     from .evaluate_display import resampling_progress, show_evaluation
 

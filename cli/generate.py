@@ -173,7 +173,7 @@ def generate(dry_run: bool, no_progress: bool, **flags: Any) -> int:
 @click.argument("runs", nargs=-1, required=True, type=options.PATH, metavar="RUN...")
 @click.option("--output", type=options.PATH, required=True, metavar="RUN", help="A new folder, or an earlier merge.")
 def merge(runs: tuple[Path, ...], output: Path) -> int:
-    """Join runs that were split by --shard, --conditions or --architecture, or join audits."""
+    """Join the parts of a run or an audit. --shard, --conditions and --architecture make such parts."""
     from ..generation.running import sharding
     from ..generation.spurious.training import run_folder
     from ..publishing.audit import is_audit, merge_audits

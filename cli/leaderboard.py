@@ -19,7 +19,7 @@ from .options import PATH
 @click.option("--output", type=PATH, required=True, metavar="FILE", help="The page, such as leaderboard.html.")
 @options.encoding
 def leaderboard(entries: Path, output: Path, **choices: Any) -> None:
-    """Rank a folder of entries against a bundle, and write a page that shows no label."""
+    """Rank a folder of entries against a bundle. The page that it writes shows no label."""
     from ..publishing.leaderboards import leaderboard
     from .evaluate_display import resampling_progress
 

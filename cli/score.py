@@ -71,7 +71,7 @@ def score(submission: tuple[Path, ...], example: bool, output: Path, everything:
 @click.command()
 @click.option("--output", type=PATH, required=True, metavar="DIR", help="A new folder.")
 def demo(output: Path) -> int:
-    """Audit three control readers on synthetic phantoms, from a seed to a verified bundle and a ranking."""
+    """Run a whole audit on synthetic images. It ends with a verified bundle and three control readers' ranks."""
     from ..publishing.demo import run_demo
     from .score_display import show_panel_diagnoses, show_score
 

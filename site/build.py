@@ -120,7 +120,7 @@ def _pip(*arguments: str, folder: Path) -> None:
 
 
 def _zipped(files: Mapping[str, bytes]) -> bytes:
-    """No clock reaches the bytes, so that two builds can be compared."""
+    """Pack the files with fixed dates, so that two builds give the same bytes."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name in sorted(files):

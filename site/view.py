@@ -214,7 +214,7 @@ def _item(text: str, cell: int | None = None, is_doubtful: bool = False) -> Json
 
 
 def _without_options(text: str) -> str:
-    """The page has menus where the command line has options, and has one word for a release."""
+    """Reword a message for the page, which has menus in place of options and calls a bundle a release."""
     return _ADVICE.sub("", text).replace("he bundle", "he release")
 
 
@@ -287,7 +287,7 @@ def _is_unsupported(quote: Json, wrong: set[int]) -> bool:
 
 
 def _quote(quote: Json) -> str:
-    """The words around a number were cut to a length, so a word at either end may be broken."""
+    """Show a number with the words around it, less any word that was cut in half at either end."""
     before, after = quote["before"], quote["after"]
     before = before if len(before) < _LETTERS_AROUND else "… " + before[-_LETTERS_AROUND:].partition(" ")[2]
     after = after if len(after) < _LETTERS_AROUND else after[:_LETTERS_AROUND].rpartition(" ")[0] + " …"
@@ -399,5 +399,5 @@ def _summary(
 
 
 def _capital(text: str) -> str:
-    """A sentence that begins with a name is left as it is."""
+    """Capitalise a sentence, unless it begins with a name."""
     return text[0].upper() + text[1:] if re.match("(model|line|record|page|table|row|the) ", text) else text

@@ -2,11 +2,13 @@
 
 import os
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
+from in_process import in_process
 from support import ROOT, run
 
 GUIDES = ("README.md", "docs/reviewer.md", "docs/model-builder.md", "docs/author.md")
@@ -17,19 +19,26 @@ ALREADY_DONE = ("make test", "make quick", "pip install")
 
 
 @pytest.fixture
-def clone(tmp_path):
+def clone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])  # a `python:` model adds its folder
     for name in ("artifacts", "examples"):
         shutil.copytree(ROOT / name, tmp_path / name)
     (tmp_path / "reviewer_verify.py").symlink_to(ROOT / "reviewer_verify.py")
     return tmp_path
 
 
-def run_commands(block, folder):
+def run_commands(block, folder, guide):
+    """The README starts the installed command. The guides have many more, so they share this process's imports."""
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     printed = ""
     for command in block.replace("\\\n", "").splitlines():
         if not command.startswith(ALREADY_DONE):
-            done = run("sh", "-c", command, cwd=folder, env=environment)
+            program, *arguments = shlex.split(command, comments=True)
+            if program == "counterproof" and guide != "README.md":
+                done = in_process(*arguments)
+            else:
+                done = run("sh", "-c", command, cwd=folder, env=environment)
             assert done.returncode == command.endswith("# exits with 1"), f"{command}\n{done.stdout}{done.stderr}"
             printed += done.stdout
     return printed
@@ -45,7 +54,7 @@ def test_each_command_runs_and_prints_what_the_page_shows(guide, clone):
     assert {"sh", "text"} <= {language for language, _ in blocks} <= {"sh", "text", "python"}
     for language, block in blocks:
         if language == "sh":
-            printed = run_commands(block, clone)
+            printed = run_commands(block, clone, guide)
         elif language == "python":
             assert run(sys.executable, "-c", block, cwd=clone).returncode == 0
         else:

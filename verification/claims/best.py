@@ -79,7 +79,7 @@ def _mark_on(claim: Claim, marks: set[str]) -> str | None:
 
 
 def _is_estimate(claim: Claim) -> bool:
-    """A bold p-value or difference says that it is significant, and not that it is the best."""
+    """Leave out p-values and differences, since bold there means significant and not best."""
     if claim.parts or claim.entry.holds_interval or "difference" in claim.meaning.flags:
         return False
     if claim.target:

@@ -238,7 +238,7 @@ def without_export_marks(tables: Sequence[PrintedTable], studies: Sequence[Repla
 
 
 def _letters(text: str) -> str:
-    """Each format escapes punctuation in its own way."""
+    """Drop the punctuation, which each format escapes in its own way."""
     return "".join(words(text))
 
 

@@ -188,7 +188,7 @@ def _are_same_data(findings: Sequence[Finding], *, has_rival: bool) -> bool:
 
 
 def _differ(first: frozenset[str], second: frozenset[str]) -> bool:
-    """`MIMIC` may be short for `MIMIC-CXR`."""
+    """Whether two names are of different datasets. `MIMIC` may be short for `MIMIC-CXR`."""
     return all(
         any(not any(a in b or b in a for b in others) for a in own)
         for own, others in ((first, second), (second, first))

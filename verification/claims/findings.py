@@ -384,7 +384,7 @@ def _choose(claim: Claim, ways: dict[str, Reading], in_column: set[str], in_tabl
 
 
 def _row_numbers(claims: Sequence[Claim]) -> set[Cell]:
-    """Only a table's first column can number its rows."""
+    """Return the cells of the first column, if they only number the rows."""
     first = [claim for claim in claims if claim.entry.column == 0]
     if not first or any(claim.target or claim.meaning.names.keys() & {"endpoint", "part"} for claim in first):
         return set()
@@ -413,7 +413,7 @@ def _with_roles(claim: Claim, reading: Reading) -> Reading:
 
 
 def _padding(numbers: Sequence[_Number]) -> Padding | None:
-    """A limit such as `<0.001` has decimals of its own."""
+    """Find the zeros that pad a column. A limit such as `<0.001` has decimals of its own, and is left out."""
     printed = (number.pairing.printed for number in numbers)
     return padding_of([each.value for each in printed if each.value is not None and not each.relation])
 

@@ -117,7 +117,7 @@ def captioned_endpoint(caption: str, vocabulary: Vocabulary) -> Meaning:
 
 
 def _may_be_no_difference(entry: Entry, meaning: Meaning) -> bool:
-    """The kappa of `A vs B` is their agreement. And a table that names no endpoint may hold p-values."""
+    """Whether a bare `A vs B` may be their agreement, as a kappa is, or a p-value where no endpoint is named."""
     labels = [label for label in (*entry.row_labels, *entry.headings) if label.meaning]
     is_named = any(label.meaning and "endpoint" in label.meaning.names for label in labels)
     is_bare = any(label.meaning and "bare versus" in label.meaning.flags for label in labels)

@@ -75,7 +75,7 @@ def _is_data(row: list[Cell], block: Block, label_reader: LabelReader) -> bool:
 
 
 def is_dataset_like(text: str) -> bool:
-    """`TN3K` and `IU X-Ray` are, but not `Liver`, or `ET` for a tumour's part."""
+    """Whether a label looks like a dataset's name, as `TN3K` and `IU X-Ray` do, but `Liver` and `ET` do not."""
     return bool(_DATASET.fullmatch(text))
 
 
@@ -144,7 +144,7 @@ class Layout:
                     yield Entry(row[at], number, at, column.labels, sections[section] + line.labels, holds_interval)
 
     def label_headings(self) -> dict[Cell, str]:
-        """The heading above each cell that labels a row."""
+        """Return the heading above each cell that labels a row."""
         return {row[at]: self._leaf(at) for at in self._label_columns for row in self._rows}
 
     def _leaf(self, at: int) -> str:
@@ -313,7 +313,7 @@ class Layout:
 
 
 def _with_groups_spread(header: list[list[Cell]], vocabulary: Vocabulary) -> list[list[Cell]]:
-    """A spreadsheet saves a merged heading as its text and then empty cells."""
+    """Repeat a merged heading over the empty cells that a spreadsheet saves after it."""
     spread = [list(row) for row in header]
     for level, row in enumerate(spread[:-1]):
         for at in range(2, len(row)):

@@ -162,14 +162,14 @@ class Matcher:
         return bool(_OTHER_READING.search(caption))
 
     def _frozen_unless_named(self, meaning: Meaning) -> Meaning:
-        """A counterfactual endpoint by itself is the frozen one, beside which the other readings only stand."""
+        """Take a counterfactual endpoint to use the frozen reading, unless a label names another."""
         if "condition" in meaning.names or "endpoint" not in meaning.names:
             return meaning
         conditions = {target.key.condition for target in self._targets.candidates(meaning)}
         return meaning & Meaning.of("condition", [""]) if {""} < conditions <= READINGS.keys() else meaning
 
     def _unnamed_model(self, labels: list[Label], context: Meaning) -> Meaning:
-        """A table about one model need not name it. But a label that is not understood may be another model."""
+        """Return the model of a table that names none, unless an unknown label could be another model."""
         if not all(label.meaning and "model" not in label.meaning.names for label in labels):
             return Meaning()
         named = context & together(label.meaning for label in labels if label.meaning)
@@ -196,7 +196,7 @@ class Matcher:
         return is_other_model or not QUALIFIERS.isdisjoint(words(re.sub(r"\+[Pp]\b", "", text)))
 
     def _sides(self, labels: list[Label], count: int, caption: str) -> tuple[list[Label], list[Meaning]]:
-        """The other labels, and what each part of a cell such as `3998 / 0 / 0` is."""
+        """Return the other labels, and what each part of a cell such as `3998 / 0 / 0` means."""
         for label in labels:
             pieces = label.text.split("/")
             if len(pieces) == count and not self._label_reader.settled(label.text):
@@ -251,7 +251,7 @@ class Matcher:
         return why, Settle("--column", label, choices) if label else None
 
     def _count(self, claim: Claim, beside: set[Target]) -> Claim:
-        """A count needs no endpoint if all that it could belong to share it."""
+        """Match a count. It needs no endpoint if every endpoint that it could belong to has the same count."""
         if "endpoint" in claim.meaning.names and not claim.parts & {UNITS, SOURCES, RUNS}:
             return claim.unmatched("its labels name both an endpoint and refusals. Say which with --column.")
         candidates = self._targets.candidates(claim.meaning)
@@ -357,7 +357,7 @@ def _spelled(cell: CellKey) -> str:
 
 
 def _without_rivals(claims: list[Claim]) -> list[Claim]:
-    """A label cannot be ignored if nothing else tells two claims apart, as with the names of two cohorts."""
+    """Unmatch claims that only an unknown label tells apart, as with the names of two cohorts."""
     ignored: dict[tuple[Target, frozenset[str]], set[frozenset[str]]] = defaultdict(set)
     for claim in claims:
         if claim.target:
@@ -380,7 +380,7 @@ def _without_rivals(claims: list[Claim]) -> list[Claim]:
 
 
 def _without_twins(claims: list[Claim]) -> list[Claim]:
-    """Two rows that differ only in a size or a year are two models under one name."""
+    """Unmatch rows that differ only in a size or a year, since they are two models under one name."""
     sizes: dict[int, set[str]] = defaultdict(set)
     for claim in claims:
         if not claim.target and any(kind_under(label.text, claim.text) for label in claim.entry.headings[-1:]):

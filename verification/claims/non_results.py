@@ -119,7 +119,7 @@ def is_cost(label: str) -> bool:
 
 
 def kind_under(label: str, text: str) -> str | None:
-    """What a cell holds, such as `a year`, if its label and its form agree that it is no result."""
+    """Return what a cell holds, such as `a year`, if its label and its form agree that it is no result."""
     if len(label) > LONGEST_HEADING or len(text) > LONGEST_HEADING or "%" in label + text:
         return None
     words = " ".join(heading_words(label))

@@ -233,7 +233,7 @@ def _is_count(finding: Finding) -> bool:
 
 
 def _is_same_scale(figure: Printed, number: _Number, shift: int) -> bool:
-    """`0.9%` does not repeat the fraction 0.9."""
+    """Whether both are on one scale, since `0.9%` does not repeat the fraction 0.9."""
     value = number.about.get("value")
     if value is None or abs(value) > 1:
         return value is None or shift == 0

@@ -365,7 +365,7 @@ def _short_names(model: str) -> list[str]:
 
 
 def _is_word(name: str) -> bool:
-    """A class that is called `1` or `F` must be a whole label, or `F1` could be taken for two names."""
+    """Whether a name may be part of a label. A class called `1` or `F` may not, or `F1` would be two names."""
     return len(key(name)) > 1 and not key(name).isdecimal()
 
 

@@ -25,7 +25,7 @@ _AFTER_ABSTRACT = re.compile(rf"{_SECTION}(?:introduction|key ?words|index terms
 _REFERENCES = re.compile(rf"{_SECTION}(?:references|bibliography)$", re.IGNORECASE)
 _APPENDIX = re.compile(r"(?i:appendi|supplement)|A\.? [A-Z][a-zA-Z ]{1,60}$")
 _LONGEST_TITLE = 100
-_ADVICE = "Give its LaTeX or Word source, or paste it as text."
+ADVICE = "Give its LaTeX or Word source, or paste it as text."
 
 
 class Paragraph(NamedTuple):
@@ -142,7 +142,7 @@ def _captions(floats: Sequence[range], captions: set[int]) -> dict[range, int]:
 
 
 def _beside(caption: int, items: Sequence[Item], step: int) -> Iterator[int]:
-    """What stands on one side of a caption, as far as the next sentence or caption."""
+    """Yield the positions on one side of a caption, as far as the next sentence or caption."""
     for at in range(caption + step, len(items) if step > 0 else -1, step):
         text = item.text if isinstance(item := items[at], Paragraph) else ""
         is_sentence = len(text) > _LONGEST_TITLE or (text.endswith(".") and not SUBCAPTION.match(text))
@@ -152,7 +152,7 @@ def _beside(caption: int, items: Sequence[Item], step: int) -> Iterator[int]:
 
 
 def _has_figures(items: Sequence[Item], among: range) -> bool:
-    """A list of authors may be laid out as a table too."""
+    """Whether the tables hold numbers, since a list of authors may be laid out as a table too."""
     rows = (row for at in among if isinstance(item := items[at], PrintedTable) for row in item.rows)
     return any(re.match("[-−<.]?[0-9]", cell.text) for row in rows for cell in row[1:])
 
@@ -165,18 +165,18 @@ def _title(texts: Sequence[str], at: int) -> str:
 def _unseen(
     items: Sequence[Item], paragraphs: Sequence[Paragraph], pictures: Sequence[Picture], uncaptioned: int
 ) -> Iterator[Unread]:
-    """A table that was missed leaves a trace: its caption, a picture that is no figure, or a mention in the text."""
+    """Yield the traces of missed tables: a caption, a picture that is no figure, or a mention in the text."""
     orphans = [(each.place, label) for each in paragraphs if (label := TABLE_CAPTION.match(each.text))]
     for place, label in orphans:
-        cause = f"no table was found at the caption of Table {label['number']}. It may be a picture. {_ADVICE}"
+        cause = f"no table was found at the caption of Table {label['number']}. It may be a picture. {ADVICE}"
         yield Unread(place, cause)
     for picture in pictures:
-        yield Unread(picture.place, f"it has a picture without a figure's caption, which may be a table. {_ADVICE}")
+        yield Unread(picture.place, f"it has a picture without a figure's caption, which may be a table. {ADVICE}")
     texts = (item.text if isinstance(item, Paragraph) else getattr(item, "caption", "") for item in items)
     captioned = {label["number"].rstrip("abcdefgh") for text in texts if (label := TABLE_CAPTION.match(text))}
     missing = {n: each.place for each in paragraphs for n in _MENTION.findall(each.text) if n not in captioned}
     if len(missing) > uncaptioned:
-        yield from (Unread(at, f"it mentions Table {n}, which was not found. {_ADVICE}") for n, at in missing.items())
+        yield from (Unread(at, f"it mentions Table {n}, which was not found. {ADVICE}") for n, at in missing.items())
 
 
 def passages(paragraphs: Iterable[Paragraph]) -> list[Passage]:

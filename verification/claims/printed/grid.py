@@ -122,7 +122,7 @@ def is_loose_row(line: str) -> bool:
 
 
 def padded(rows: list[list[Cell]], place: str) -> list[list[Cell]]:
-    """The rows that hold any text, filled to one width."""
+    """Return the rows that hold any text, filled to one width."""
     rows = [row for row in rows if any(cell.text for cell in row)]
     width = max(map(len, rows), default=0)
     if width > MAX_PRINTED_COLUMNS:

@@ -231,7 +231,7 @@ def _grid(body: Iterable[Token], place: str) -> list[list[Cell]]:
 
 
 def _as_on_one_page(body: Iterable[Token]) -> list[Token]:
-    """A longtable lists its repeated heads and feet before its rows."""
+    """Put a longtable's rows in reading order, since its source lists the repeated heads and feet first."""
     parts: dict[str, list[Token]] = {}
     rest: list[Token] = []
     for token in body:
@@ -266,7 +266,7 @@ def _rows(stream: Stream, place: str) -> Iterator[list[list[Token]]]:
 
 
 def _cell(tokens: list[Token], place: str) -> tuple[Cell, int, int]:
-    """With the number of columns and of rows that it spans."""
+    """Return a cell, and the numbers of columns and of rows that it spans."""
     stream, kept, spans = Stream(tokens), [], {r"\multicolumn": 1, r"\multirow": 1}
     for token in stream:
         if token.text not in spans:

@@ -134,7 +134,7 @@ def documents_among(names: Iterable[str], sources: Sources) -> list[str]:
 
 
 def paper_among(documents: list[str], sources: Sources) -> list[str]:
-    """A project may also hold a template, a letter or a draft. Raises InputError if nothing tells them apart."""
+    """Tell the paper from any template, letter or draft beside it. Raises InputError if nothing does."""
     notes = b"\n".join(sources.read(name) or b"" for name in ("00README.json", "00README.XXX", "00README"))
     listed = {(first or second).decode(errors="replace") for first, second in _TOP_LEVEL.findall(notes[:100_000])}
     appendices = [name for name in documents if _APPENDIX_NAME.search(posixpath.basename(name))]

@@ -87,7 +87,7 @@ def read_markdown(text: str, place: str) -> Printed:
 
 
 def _without_html_tables(text: str, place: str) -> tuple[str, list[Printed]]:
-    """Each is replaced by blank lines, so that the other lines keep their numbers."""
+    """Take out the HTML tables, and leave blank lines so that the other lines keep their numbers."""
     kept, found, depth, start, line = [], [], 0, 0, 1
     for tag in _HTML_TABLE.finditer(text):
         is_opening = not tag[1]

@@ -94,7 +94,7 @@ def without_superscripts(text: str) -> str:
 
 
 def is_placeholder(text: str) -> bool:
-    """A dash or its like, which may mean undefined or only not reported."""
+    """Whether a cell is a dash or the like, which may mean undefined or only not reported."""
     return bool(_PLACEHOLDER.fullmatch(_tidy(text)))
 
 
@@ -104,7 +104,7 @@ def looks_like_value(text: str) -> bool:
 
 
 def split_values(text: str) -> list[str]:
-    """The parts of a cell such as `.596/.230`."""
+    """Return the parts of a cell such as `.596/.230`."""
     if _SHARE_THEN_TALLY.fullmatch(text):
         return [text]
     parts = re.split(r"(?<![+nN])(?<!\+ )/", text)
@@ -112,7 +112,7 @@ def split_values(text: str) -> list[str]:
 
 
 def share_first(text: str, *, is_announced: bool) -> str | None:
-    """`46/60 (76.7)` or `46 (76.7%)` with its share in front. `46 (76.7)` must be announced, by `n (%)`."""
+    """Put the share of `46/60 (76.7)` or `46 (76.7%)` in front. `46 (76.7)` needs a heading such as `n (%)`."""
     match = _TALLY_THEN_SHARE.fullmatch(_tidy(text[:_LONGEST_CELL]))
     return f"{match[3]} (n={match[1]})" if match and (match[2] or match[4] or is_announced) else None
 
@@ -125,7 +125,7 @@ def out_of(text: str) -> tuple[int, int] | None:
 
 
 def readings(text: str) -> dict[str, Reading]:
-    """What the cell says under each decimal mark with which it can be read."""
+    """Return the cell's numbers under each decimal mark with which it can be read."""
     if len(text) > _LONGEST_CELL:
         return {}
     text = _tidy(text)

@@ -12,13 +12,12 @@ from typing import NamedTuple
 
 from ....formats.errors import InputError
 from ....formats.limits import MAX_PDF_PAGE_PIECES
-from .flow import FIGURE_CAPTION, SUBCAPTION, TABLE_CAPTION, Item, Paragraph, Picture, printed_from
+from .flow import ADVICE, FIGURE_CAPTION, SUBCAPTION, TABLE_CAPTION, Item, Paragraph, Picture, printed_from
 from .grid import Cell, Printed, PrintedTable, Unread
 from .pdf_grid import Uncertain, grid_of
 from .pdf_marks import UNKNOWN, Box, Marks, pages_of
 from .pdf_text import Line, Phrase, Rules, around, lines_of, overlap, phrases_of, rules_of
 
-_ADVICE = "Give its LaTeX or Word source, or paste it as text."
 _FIGURE = re.compile(r"[-−]?[0-9]*[.,·][0-9]")
 _FORMULA_WORD = re.compile("and|arg|cos|else|exp|for|log|max|min|otherwise|sin|softmax|tanh|where|with")
 _LEAST_PICTURE = 0.02  # of the page; anything smaller is a logo or a symbol
@@ -66,9 +65,9 @@ class _Page:
         pictures = [(order, box) for order, box in marks.pictures if box.area > _LEAST_PICTURE * marks.paper.area]
         turns = Counter(glyph.quarters for glyph in glyphs)
         if len(glyphs) < 20 and (marks.shapes > 200 or len(marks.pictures) > 20):
-            self.unread.append(Unread(self._place, f"it is drawn or scanned, and has no text to read. {_ADVICE}"))
+            self.unread.append(Unread(self._place, f"it is drawn or scanned, and has no text to read. {ADVICE}"))
         elif sum(glyph.text == UNKNOWN for glyph in glyphs) > len(glyphs) / 5:
-            self.unread.append(Unread(self._place, f"its fonts do not say which characters they draw. {_ADVICE}"))
+            self.unread.append(Unread(self._place, f"its fonts do not say which characters they draw. {ADVICE}"))
         yield from (_Placed(Picture(self._place), order, self._number, box) for order, box in pictures)
         taken: set[int] = set()
         for quarters, _ in turns.most_common():
@@ -90,7 +89,7 @@ class _Page:
             )
 
     def _upright(self, phrases: list[Phrase], rules: Rules, quarters: int) -> Iterator[tuple[_Placed, list[Phrase]]]:
-        """What can be read with the page turned one way, each with its phrases."""
+        """Yield what can be read with the page turned one way, each with its phrases."""
         paper = self._marks.paper.turned(quarters)
         blocks = _with_rows_gathered(_blocks(phrases, _ruled_regions(phrases, rules)))
         for is_table, group in groupby(blocks, key=lambda block: isinstance(block, _Region)):
@@ -102,7 +101,7 @@ class _Page:
             for paragraph in () if is_table else _paragraphs(lines):
                 box, text = around(line.box for line in paragraph), _text(paragraph)
                 is_loose = len(paragraph) == 1 and _has_figure_apart(paragraph[0])
-                cause = f"it has figures in a row outside any table that could be made out. {_ADVICE}"
+                cause = f"it has figures in a row outside any table that could be made out. {ADVICE}"
                 item = Unread(self._place, cause) if is_loose else Paragraph(text, self._place)
                 edge = min(box.bottom - paper.bottom, paper.top - box.top) / (paper.top - paper.bottom or 1)
                 is_marginal = len(paragraph) == 1 and edge < _MARGIN * (1.5 if text.isdecimal() else 1)
@@ -121,7 +120,7 @@ class _Page:
         except Uncertain as doubt:
             if not any(re.search("[0-9]", phrase.text) for phrase in region.phrases):
                 return PrintedTable([])
-            return Unread(place, f"the table cannot be made out for certain, since {doubt}. {_ADVICE}")
+            return Unread(place, f"the table cannot be made out for certain, since {doubt}. {ADVICE}")
 
 
 def _line_numbers(phrases: Sequence[Phrase], rules: Rules) -> set[Phrase]:
@@ -147,7 +146,7 @@ def _line_numbers(phrases: Sequence[Phrase], rules: Rules) -> set[Phrase]:
 
 
 def _ruled_regions(phrases: Sequence[Phrase], rules: Rules) -> list[_Region]:
-    """What stands between rules of one length, as far as it holds no caption and no running text."""
+    """Return what stands between rules of one length, as far as it holds no caption and no running text."""
     stacks: list[list[Box]] = []
     for rule in (rule for rule in rules.level if rule.right - rule.left > 40):
         stack = next((s for s in stacks if abs(s[0].left - rule.left) < 2 and abs(s[0].right - rule.right) < 2), None)
@@ -219,7 +218,7 @@ def _with_rows_gathered(blocks: Iterator[_Region | Line]) -> list[_Region | Line
 
 
 def _without_formula(blocks: list[_Region | Line]) -> list[_Region | Line]:
-    """A displayed formula also sets figures apart. It has an equals sign, and no names or no decimals."""
+    """Drop a displayed formula. It looks like a table, but has an equals sign, and no names or no decimals."""
     phrases = [phrase for block in blocks for phrase in block.phrases]
     text = " ".join("".join(run.text for run in phrase.runs() if not run.level) for phrase in phrases)
     has_names = any(not _FORMULA_WORD.fullmatch(word) for word in re.findall("[A-Za-z]{3,}|F1", text))
@@ -416,7 +415,7 @@ def _across_pages(placed: Sequence[_Placed], unread: list[Unread]) -> Iterator[I
                 held = each._replace(item=replace(first, rows=first.rows + [[moved[c] for c in row] for row in rows]))
                 continue
         if held and each.page > held.page and _has_lost_its_top(placed, at):
-            cause = f"the table may have begun on the page before, so its headings are uncertain. {_ADVICE}"
+            cause = f"the table may have begun on the page before, so its headings are uncertain. {ADVICE}"
             unread.append(Unread(f"page {each.page}", cause))
             each = each._replace(item=unread[-1])
         yield from [held.item] if held else []

@@ -42,7 +42,7 @@ _Row = list[_Entry]
 
 
 def grid_of(phrases: Sequence[Phrase], rules: Rules) -> list[list[Cell]]:
-    """`rules` are those of the table. Raises Uncertain."""
+    """Arrange a table's phrases into rows and columns, by its own `rules`. Raises Uncertain."""
     if any(glyph.is_slanting for phrase in phrases for word in phrase.words for glyph in word):
         raise Uncertain("some of its text is set at a slant")
     if sum(UNKNOWN in phrase.text for phrase in phrases) > len(phrases) / 2:

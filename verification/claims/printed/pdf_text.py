@@ -114,7 +114,7 @@ def phrases_of(glyphs: Sequence[Glyph], rules: Rules, quarters: int) -> Iterator
 
 
 def _with_values_apart(words: list[list[Glyph]], order: int, quarters: int) -> Iterator[Phrase]:
-    """In a tight table, two cells may be no further apart than two words."""
+    """Split a phrase between its values, since the cells of a tight table may be as close as two words."""
     texts = ["".join(glyph.text for glyph in word)[:60] for word in words]
     cuts, depth = [], 0
     for at, (before, text) in enumerate(pairwise(texts), start=1):
@@ -187,7 +187,7 @@ def rules_of(strokes: Iterable[Box], quarters: int) -> Rules:
 
 
 def _joined(pieces: Iterable[Box]) -> list[Box]:
-    """A word processor draws a rule cell by cell."""
+    """Join the pieces of each rule, which a word processor draws cell by cell."""
     by_height: dict[float, list[Box]] = defaultdict(list)
     height = None
     for piece in sorted(pieces, key=lambda box: -box.top - box.bottom):

@@ -93,7 +93,7 @@ def _read_several(paths: Sequence[Path]) -> Printed:
 
 
 def _read_project(sources: Sources) -> Printed:
-    """Beside a LaTeX document, the other files are its figures and its data."""
+    """Read a folder or an archive. Beside a LaTeX document, the other files are its figures and its data."""
     names = sources.names
     parts = list(_read_latex_files(sources, [name for name in names if suffix_of(name) == ".tex"], are_named=False))
     if documents_among(names, sources):
@@ -176,5 +176,5 @@ def _read_pdf(data: bytes, place: str) -> Printed:
 
 
 def _typeset(printed: Printed) -> Printed:
-    """In a paper, a count from 1 may be a ranking, which is a claim. One from 0 is pandas' index."""
+    """Drop a column that counts from 0, which is pandas' index. One that counts from 1 may be a ranking."""
     return printed._replace(tables=[without_row_numbers(table, (0,)) for table in printed.tables])

@@ -144,7 +144,7 @@ class _Page(HTMLParser):
                 rows[-1].append(_Entry(table.target, self.line, width or 1, height))
 
     def _may_show_table(self, description: str) -> bool:
-        """Most pictures on a page are logos and icons, but not one that follows a table's caption."""
+        """Whether a picture follows a table's caption or is described as a table. Most are logos and icons."""
         last = self.items[-1] if self.items and not self.tables and not self._paragraph else None
         is_captioned = isinstance(last, Paragraph) and TABLE_CAPTION.match(last.text)
         return bool(is_captioned or re.search(r"(?i)\btable\b", description))
