@@ -21,7 +21,7 @@ from .synonyms import RANK
 from .targets import Target
 
 _PLACE = re.compile(r"[=#]?([1-9][0-9]{0,3})(?:st|nd|rd|th|[.=])?")
-_MOST_RANKED = 300
+_MOST_RANKS = 300  # in one table; any more stay unchecked, since each is compared with all the others
 
 
 class _Ranked(NamedTuple):
@@ -41,6 +41,8 @@ def with_ranks(
     unchecked = {each.place.cell: each for each in findings if each.status == "not_checked"}
     judged: dict[Cell | None, Finding] = {}
     for claims in blocks:
+        if not 0 < sum(RANK in each.parts and not each.target for each in claims) <= _MOST_RANKS:
+            continue
         lines: dict[tuple[str, int], list[Claim]] = defaultdict(list)
         for claim in claims:
             lines["row", claim.entry.row].append(claim)
@@ -48,7 +50,7 @@ def with_ranks(
         for (along, _), line in lines.items():
             ranks = [each for each in line if _is_rank(each, along) and each.entry.cell in unchecked]
             across = "column" if along == "row" else "row"
-            if 0 < len(ranks) <= _MOST_RANKED:
+            if ranks:
                 beside = [(each, lines[across, getattr(each.entry, across)]) for each in ranks]
                 judged |= {each.place.cell: each for each in _judge(beside, unchecked, studies)}
     return [judged.get(each.place.cell, each) if each.status == "not_checked" else each for each in findings]
