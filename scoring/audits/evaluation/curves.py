@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, compress
 from operator import add, ge, itemgetter, mul, ne, not_, sub
 from typing import Any, NamedTuple
@@ -176,14 +176,15 @@ class CurveStatistic(WeightedStatistic):
         key = self, _digest(array("I", sources), array("d", scores), array("B", truths))
         is_small = len(resamples.kept) * len(resamples) <= _MOST_VALUES_KEPT
         if kept := (resamples.kept.get if is_small else resamples.kept.pop)(key, None):
-            return [None if math.isnan(value) else value for value in kept]
+            return [None if math.isnan(value) else value for value in kept] if math.isnan(sum(kept)) else list(kept)
         positives = _total(sorted(compress(sources, truths)), resamples)
         negatives = list(map(sub, _total(sorted(sources), resamples), positives))
         if len(set(scores)) == 1:
-            counts = map(self.count_if_constant, positives, negatives)
+            # A constant score's value follows from the two totals, which few resamples have to themselves.
+            values = list(map(cache(lambda p, n: self.value(self.count_if_constant(p, n), p, n)), positives, negatives))
         else:
             counts = self.count_in_lanes(_steps(scored), negatives, resamples)
-        values = list(map(self.value, counts, positives, negatives))
+            values = list(map(self.value, counts, positives, negatives))
         resamples.kept[key] = array("d", [math.nan if value is None else value for value in values])
         return values
 

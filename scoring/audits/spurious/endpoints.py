@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from copy import copy
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cache
 from operator import attrgetter, countOf
 
 from ....formats.spurious import INVERTED, PROTOCOLS, REMOVAL, SAME, Condition, Example, SpuriousDesign
@@ -177,6 +178,7 @@ def _of_condition(condition: Condition, *, is_headline: bool) -> Iterator[_Recip
 def _follows_artifact(design: SpuriousDesign, condition: Condition, *, is_headline: bool) -> _Recipe:
     owners = [{*signature} for signature in design.same]
 
+    @cache  # every model asks
     def suggested(each: Example) -> int | None:
         """Return the one other class that had this image's artifacts in training."""
         marks = {*design.test_marks(each, condition)}
