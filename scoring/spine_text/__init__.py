@@ -40,11 +40,7 @@ LABELS = {
     "Fracture": "fracture, fx, break, broken",
 }
 
-_ASCII = bytes(range(128))
 _LOWER_CASE_WORDS = re.sub(rb"\W", b" ", bytes(range(256)).lower())
-_OTHER_WORD_CHARACTER = re.compile(r"[^\W\x00-\x7f]")
-FEW_CHARACTERS = 16
-"""Up to this many distinct characters, replacing each in turn is quicker than one pass over a text."""
 # The only characters that lower-case to something with an ASCII letter in it.
 _DOTTED_I, _KELVIN = "\u0130", "\u212a"
 
@@ -182,59 +178,44 @@ def names_of(bits: int, table: Iterable[str]) -> list[str]:
     return sorted([name for number, name in enumerate(table) if bits >> number & 1])
 
 
-def beyond_ascii(text: str | bytes) -> set[str]:
-    """Return the characters of a text, or of its UTF-8, that are not ASCII."""
-    data = text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text
-    return set(data.translate(None, _ASCII).decode("utf-8", "surrogatepass"))
-
-
 class _KeywordTable:
     """Finds which categories a text mentions: a keyword in the lower-cased text, with no word character beside it.
 
-    One pass finds them all. Everything but word characters is blanked, so that a single pattern need only be tried at
-    the start of each word. A phrase is then confirmed against the real separators. Category n is bit n of the result.
+    One pass finds them all. Everything but ASCII's word characters is blanked, so that a single pattern need only be
+    tried at the start of each word. Each keyword is then confirmed in the text. Category n is bit n of the result.
     """
 
     def __init__(self, categories: Sequence[Iterable[str]]) -> None:
-        bits: dict[bytes, int] = {}
+        bits: dict[str, int] = {}
         for number, keywords in enumerate(categories):
             for keyword in keywords:
-                bits[keyword.encode()] = bits.get(keyword.encode(), 0) | 1 << number
-        blanked = {keyword: keyword.translate(_LOWER_CASE_WORDS) for keyword in bits}
+                bits[keyword] = bits.get(keyword, 0) | 1 << number
+        blanked = {keyword: _blanked(keyword) for keyword in bits}
         # The pattern gives the longest keyword at a word, so those that it begins with count too.
-        self._candidates: dict[bytes, tuple[int, list[tuple[bytes, int]]]] = {}
-        for longest in blanked.values():
-            within = [keyword for keyword in bits if (longest + b" ").startswith(blanked[keyword] + b" ")]
-            words = [keyword for keyword in within if b" " not in blanked[keyword]]
-            phrases = [(keyword, bits[keyword]) for keyword in within if keyword not in words]
-            self._candidates[longest] = sum(bits[word] for word in words), phrases
+        self._candidates = {
+            longest.strip(): [(keyword, bits[keyword]) for keyword in bits if longest.startswith(blanked[keyword])]
+            for longest in blanked.values()
+        }
         # Most words are turned away by their first three letters, which is quicker than entering the trie.
-        opening = b"".join(b"[%b]" % bytes({(each + b" ")[at] for each in self._candidates}) for at in range(3))
+        opening = b"".join(b"[%b]" % bytes({each[at] for each in blanked.values()}) for at in (1, 2, 3))
         self._pattern = re.compile(b" (?=%b)(?=(%b) )" % (opening, _as_trie(sorted(self._candidates))))
 
     def find(self, text: str) -> int:
-        data = b" %b " % _with_ascii_words(text)
-        found = 0
-        for match in self._pattern.finditer(data.translate(_LOWER_CASE_WORDS)):
-            word_bits, phrases = self._candidates[match[1]]
-            found |= word_bits
-            for phrase, bits in phrases:
-                start = match.end()
-                if data[start : start + len(phrase)].lower() == phrase:
+        if _DOTTED_I in text or _KELVIN in text:
+            text = text.lower()
+        found, spaced = 0, f" {text} "
+        for match in self._pattern.finditer(_blanked(text)):
+            start = match.end()
+            for keyword, bits in self._candidates[match[1]]:
+                end = start + len(keyword)
+                if spaced[start:end].lower() == keyword and not (spaced[start - 1].isalnum() or spaced[end].isalnum()):
                     found |= bits
         return found
 
 
-def _with_ascii_words(text: str) -> bytes:
-    """Return the text as UTF-8, with an underscore for each word character that is not ASCII."""
-    data = text.encode("utf-8", "surrogatepass")
-    if not text.isascii():
-        others = list(filter(str.isalnum, beyond_ascii(data)))
-        if len(others) > FEW_CHARACTERS or _DOTTED_I in others or _KELVIN in others:
-            return _OTHER_WORD_CHARACTER.sub("_", text.lower()).encode("utf-8", "surrogatepass")
-        for character in others:
-            data = data.replace(character.encode(), b"_")
-    return data
+def _blanked(text: str) -> bytes:
+    """Return a byte for each character, and a space at either end. Only ASCII's word characters are not spaces."""
+    return b" %b " % text.encode("ascii", "replace").translate(_LOWER_CASE_WORDS)
 
 
 def _as_trie(keywords: Sequence[bytes]) -> bytes:

@@ -12,8 +12,6 @@ from itertools import groupby, product
 from operator import or_
 from typing import Generic, NamedTuple, TypeVar
 
-from . import FEW_CHARACTERS, beyond_ascii
-
 _COMMA, _COLON = ",", ":"
 
 _PLAIN = {
@@ -25,6 +23,8 @@ _PLAIN = {
     # Invisible characters, and the accents that decomposition has set apart.
     **dict.fromkeys([0xAD, 0x200B, 0x200C, 0x200D, 0x2060, 0xFEFF, *range(0x300, 0x370)]),
 }
+_ASCII = bytes(range(128))
+_FEW_CHARACTERS = 16  # up to which replacing each in turn is quicker than one pass over a text
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _ODD_GAPS = ("  ", *"\t\v\f\x1c\x1d\x1e\x1f\u1680")  # decomposition turns every other kind into a plain space
 _WRAPPED_LINE = re.compile(r"\n(?=[a-z])(?![^\n:]{0,40}:)")
@@ -165,7 +165,7 @@ class AffirmedKeywords:
 def plain_type(text: str) -> str:
     """Remove Markdown's emphasis, accents, ligatures, curly quotes, odd dashes and odd spaces."""
     if not text.isascii():
-        others = beyond_ascii(text)
+        others = _beyond_ascii(text)
         # The accents that stay are put in order, so those must be read together with their neighbours.
         if any(map(_keeps_an_accent, others)):
             text = _NOT_ASCII.sub(lambda run: _plain_run(run[0]), text)
@@ -191,7 +191,7 @@ def clauses_of(plain: str) -> list[str]:
     """Return the clauses in lower case, with spaces between words, commas and colons, and no other punctuation."""
     text = _WRAPPED_LINE.sub(" ", plain)
     if not text.isascii():
-        text = _respelled(text, beyond_ascii(text), _folded)
+        text = _respelled(text, _beyond_ascii(text), _folded)
     text = text.casefold() + " "
     if "of:" in text or "for:" in text or "following:" in text:
         text = _DENIED_LIST.sub(lambda match: match[1] + _BULLET.sub(" or ", match[2]), text)
@@ -201,9 +201,13 @@ def clauses_of(plain: str) -> list[str]:
     return _DECIMAL_POINT.sub(" ", text).encode().translate(_ENDS_AND_GAPS).decode().split("\n")
 
 
+def _beyond_ascii(text: str) -> set[str]:
+    return set(text.encode("utf-8", "surrogatepass").translate(None, _ASCII).decode("utf-8", "surrogatepass"))
+
+
 def _respelled(text: str, characters: set[str], spell: Callable[[str], str]) -> str:
     """Replace each of the characters with its spelling. Spelling a second time must change nothing."""
-    if len(characters) > FEW_CHARACTERS:
+    if len(characters) > _FEW_CHARACTERS:
         return text.translate({ord(character): spell(character) for character in characters})
     for character in characters:
         text = text.replace(character, spell(character))
