@@ -10,7 +10,6 @@ import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -59,18 +58,19 @@ class PanelRows:
 
     def read_ahead(self, panels: Sequence[str] = layout.PANELS) -> None:
         """Start reading the panels. Other processes do most of that, so this one is free meanwhile."""
-        for panel in panels:
-            if panel not in self._rows:
-                self._rows[panel] = self._reader.submit(self._read, panel)
+        if unread := [panel for panel in dict.fromkeys(panels) if panel not in self._rows]:
+            workers = Workers()
+            self._rows |= {panel: self._reader.submit(self._read, panel, workers) for panel in unread}
+            self._reader.submit(workers.close)
 
     def rows(self, panel: str) -> Mapping[str, list[Row]]:
         """Return a panel's rows by model, in the file's order."""
         self.read_ahead([panel, *(layout.PANELS if self._only is None else ())])
         return self._rows[panel].result()
 
-    def _read(self, panel: str) -> dict[str, list[Row]]:
+    def _read(self, panel: str, workers: Workers) -> dict[str, list[Row]]:
         by_model: dict[str, list[Row]] = {}
-        for row in read_rows(self._files, f"{panel}/{layout.PANEL_RESULTS}", self._read_report, self._only):
+        for row in read_rows(self._files, f"{panel}/{layout.PANEL_RESULTS}", self._read_report, self._only, workers):
             if isinstance(row.model, str):
                 by_model.setdefault(row.model, []).append(row)
         return by_model
@@ -124,21 +124,22 @@ class PanelRows:
         return Submission(STUDY_NAME, {"name": model}, outputs), sources
 
 
-def read_rows(files: ReleaseFiles, name: str, read: ReadReport, models: Collection[str] | None) -> list[Row]:
+def read_rows(
+    files: ReleaseFiles, name: str, read: ReadReport, models: Collection[str] | None, workers: Workers
+) -> list[Row]:
     """Return the rows of `models`, or of all models if that is None, in the file's order."""
     work = partial(_rows_of, name, read, None if models is None else list(models))
     size = files.store.size(name) if files.has(name) else 0
     large, only_in_pieces = size > _BYTES_WORTH_PROCESSES, size > MAX_TEXT_FILE_BYTES
     rows: list[Row] = []
     try:
-        with closing(Workers()) as workers:
-            pending: deque[Future[list[tuple[Any, ...]]]] = deque()
-            for piece in _pieces(files.stream(name), must_cut=only_in_pieces):
-                pending.append(workers.submit(work, piece, delegate=large))
-                if len(pending) > 2 * core_count():
-                    rows += map(Row._make, pending.popleft().result())
-            while pending:
+        pending: deque[Future[list[tuple[Any, ...]]]] = deque()
+        for piece in _pieces(files.stream(name), must_cut=only_in_pieces):
+            pending.append(workers.submit(work, piece, delegate=large))
+            if len(pending) > 2 * core_count():
                 rows += map(Row._make, pending.popleft().result())
+        while pending:
+            rows += map(Row._make, pending.popleft().result())
     except InputError:
         if only_in_pieces:
             raise InputError(

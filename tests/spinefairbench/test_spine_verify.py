@@ -6,6 +6,7 @@ import shutil
 import statistics
 import sys
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -449,7 +450,8 @@ def test_reading_in_pieces_on_any_number_of_cores_equals_reading_whole(release, 
     monkeypatch.setattr("counterproof.spinefairbench.rows._BYTES_WORTH_PROCESSES", 0)
     monkeypatch.setattr(workers, "core_count", lambda: cores)
     assert len(list(_pieces(files.read_chunks(release / BASE_RESULTS)))) > 20
-    read = read_rows(ReleaseFiles(release), BASE_RESULTS, str, None)
+    with closing(workers.Workers()) as pool:
+        read = read_rows(ReleaseFiles(release), BASE_RESULTS, str, None, pool)
     assert [(row.pair, row.reading) for row in read] == [(row["pair_id"], row["response"]) for row in rows]
 
 
