@@ -51,7 +51,7 @@ def run_command(command: Callable[[], int]) -> int:
     try:
         code = command()
         sys.stdout.flush()
-        gc.freeze()  # nor need it scan them once more as the process ends
+        gc.freeze()  # spares the collector one more scan as the process ends
         return code
     except CounterproofError as error:
         return _fail(str(error), error.exit_code)

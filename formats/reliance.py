@@ -8,7 +8,7 @@ RELIANCE = "reliance-v1"
 CONDITIONS = ("baseline", "swapped", "blank", "no_image", "shuffled_options")
 BASELINE, SWAPPED, BLANK, NO_IMAGE, SHUFFLED = CONDITIONS
 
-# Each is folded, and without the word for a picture.
+# Each name is as `fold` gives it, with any word for a picture taken out.
 _USUAL_NAMES = {
     BASELINE: "baseline original real correct matched own with w multimodal textand textwith text+ vision",
     SWAPPED: "swapped swap mismatched mismatch wrong+ random+ shuffled+ other+ unrelated+",
@@ -32,7 +32,7 @@ def roles_of(conditions: Iterable[str]) -> dict[str, str]:
 
 
 def _role_of(name: str) -> str | None:
-    """A usual name that ends in + says nothing unless the condition also names the picture, as `no_image` does."""
+    """Return the role that a name suggests. A usual name that ends in + counts only beside a word for the picture."""
     word = next((each for each in _WORDS_FOR_A_PICTURE if each in name), "")
     rest = name.replace(word, "", 1)
     if word and not rest:

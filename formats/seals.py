@@ -54,6 +54,6 @@ def crossed(data: bytes, key: bytes) -> bytes:
 
 @lru_cache(maxsize=16)
 def _keys(digest: str) -> tuple[bytes, bytes]:
-    """Each guess at the secret costs 64 MB, and a good part of a second."""
+    """Derive the two keys with scrypt, so that each guess at the secret costs 64 MB and a good part of a second."""
     keys = hashlib.scrypt(digest.encode(), salt=_HEADER, n=2**16, r=8, p=1, maxmem=2**27, dklen=64)
     return keys[:32], keys[32:]

@@ -37,7 +37,7 @@ class Study:
     withholds_truth: bool = False
     """Whether a bundle seals the study and its panel, so that only a holder of the whole truth can read them."""
     truth_file: Mapping[str, Any] = field(default_factory=dict)
-    """How to read the author's own file of what is withheld, if that is not a plain table of just these items."""
+    """The options for reading the author's own truth, unless that is a plain table of just these items."""
 
     def to_json(self) -> dict[str, Any]:
         parts = {"ids": dict(self.id_checks), "references": self.withholds_references, "truth": self.withholds_truth}

@@ -57,16 +57,19 @@ class Mask:
                 self._lengths.setdefault(word[0], set()).add(len(name))
 
     def text(self, text: str, patient: str = "", published: str = "") -> str:
-        """What is also in `published`, such as the options of a question, is no secret, and stays."""
+        """Blank out ids, paths and hosts. Any that is also in `published`, such as a question's options, stays."""
         spans = [*(match.span() for match in _PLACE.finditer(text)), *self._ids_in(text, patient)]
         return _blanked(text, spans, published)
 
     def report(self, report: str, patient: str = "") -> str:
-        """An error's text is no report of the model's, and may hold anything, so none of it stays."""
+        """Blank a report as `text` does. An error's text may hold anything, so none of it stays."""
         return WITHHELD_ERROR if read_reply(report).status == ERROR else self.text(report, patient)
 
     def name(self, text: str, published: str = "") -> str:
-        """For a model's name, where a long number is more likely a date or a training step than a record number."""
+        """Blank only the listed ids in a model's name.
+
+        A long number there is more likely a date or a training step than a record number.
+        """
         return _blanked(text, self._listed_in(text), published)
 
     def is_private(self, label: str) -> bool:
@@ -74,7 +77,7 @@ class Mask:
         return bool(_PLACE.search(label) or _EXTENSION.search(label) or any(self._listed_in(label)))
 
     def credit(self, text: str) -> str:
-        """A credit is written for publication, so its links stay."""
+        """Blank out paths and listed ids. A credit is written for publication, so its links stay."""
         return _blanked(text, [*(match.span() for match in _PATH_IN_TEXT.finditer(text)), *self._listed_in(text)])
 
     def _ids_in(self, text: str, patient: str) -> Iterator[tuple[int, int]]:
@@ -138,7 +141,10 @@ def _without_host(word: str) -> str:
 
 
 def _spellings(name: str) -> Iterator[str]:
-    """A path gives away its file, the file's stem and any numbered folder. Another folder may be a finding."""
+    """Yield the parts of a path that give an id away.
+
+    They are the file, its stem and any numbered folder. Another folder may be named after a finding.
+    """
     *folders, file = re.split(r"[\\/]", name)
     for part in {name, file, *(folder for folder in folders if any(map(str.isdigit, folder)))}:
         plain = part.lstrip("/\\._- ")

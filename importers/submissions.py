@@ -35,7 +35,7 @@ class JsonSubmission(Importer):
 
     @staticmethod
     def recognises(listing: Listing, options: ReadOptions) -> bool:
-        """A run's folder is ours, whatever else it holds."""
+        """Say whether the path is the folder of a run, whatever else it holds."""
         return (listing.path / SUBMISSION_FILE).exists()
 
     @cached_property

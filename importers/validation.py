@@ -88,7 +88,7 @@ def _name_in(document: Any) -> str:
 
 
 def conditions_in(document: Any) -> set[str]:
-    """The conditions that a submission names, before it is known to be valid."""
+    """Return the conditions that a submission names, before it is known to be valid."""
     results = document.get("results") if isinstance(document, dict) else None
     records = (result for result in results if isinstance(result, dict)) if type(results) is list else ()
     named = (value for record in records for key, value in record.items() if key.lower() == "condition")
@@ -96,7 +96,7 @@ def conditions_in(document: Any) -> set[str]:
 
 
 def with_study_spelling(document: Any, place: str, audit: Audit) -> Any:
-    """Results that came through a spreadsheet or a data frame, with the study's ids and letter case.
+    """Give the study's ids and letter case to results that came through a spreadsheet or a data frame.
 
     Where a bundle withholds its ids, the study's are the aliases. A data frame writes null where a result has no
     such key or metric.
@@ -159,13 +159,13 @@ def _as_in_a_cell(value: Any, place: str) -> Any:
 
 
 def _by_lower_case(names: Set[str]) -> dict[str, str]:
-    """Without the names that differ from another in nothing but letter case."""
+    """Map each name's lower case to the name, leaving out names that differ only in letter case."""
     uses = Counter(map(str.lower, names))
     return {name.lower(): name for name in names if uses[name.lower()] == 1}
 
 
 def _with_keys(record: dict[str, Any], known: Mapping[str, str]) -> dict[str, Any]:
-    """A copy with its keys in the known letter case, unless that would make two of them one."""
+    """Return a copy with its keys in the known letter case, unless that would make two of them one."""
     respelled = {known.get(key.lower(), key): value for key, value in record.items()}
     return respelled if len(respelled) == len(record) else dict(record)
 

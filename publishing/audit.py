@@ -284,7 +284,10 @@ def _require_audit_folder(output: Path) -> None:
 
 
 def _require_same_questions(output: Path, made: RelianceStudy) -> None:
-    """Corrected answers may replace the study, since no reply depends on them."""
+    """Refuse a study whose questions are not those that the runs were asked.
+
+    Corrected answers are allowed, since no reply depends on them.
+    """
     if not any(file.stat().st_size for file in output.glob(f"{RUNS_FOLDER}/**/replies.jsonl")):
         return
     earlier = RelianceStudy.read(output / STUDY_FOLDER)

@@ -102,7 +102,7 @@ def _values(before: Json | None, after: Json | None) -> str:
 
 
 def _changed_values(old: Mapping[Any, Json], new: Mapping[Any, Json]) -> Iterator[Json]:
-    """Each key is a study's name with a cell's key or with a pair of them."""
+    """Yield a record for each value that changed. Each key is a study's name with a cell's key or a pair of them."""
     for change, (study, key) in _changes(old, new):
         place = key.cell.to_json() | {"versus": key.versus.to_json()} if isinstance(key, Pair) else key.to_json()
         yield {

@@ -125,7 +125,7 @@ def _compared(key: CellKey, versus: CellKey, contrast: Contrast) -> Record:
 
 
 def _records(studies: Sequence[ReplayedStudy], view: str) -> list[Record]:
-    """A record's `note` is empty unless its value must not be taken as it stands."""
+    """Return the records of one view. A record has a `note` only if its value needs a warning."""
     # Names that differ only in spacing would look the same in print, to a reader and to `claims`.
     kinds = ("model", "endpoint", "condition", "class", "group", "run")
     names = {kind: wording.spell(name for study in studies for name in study.names_of(kind)) for kind in kinds}
@@ -169,7 +169,7 @@ def _markdown_paper(paper: Paper) -> Iterator[str]:
 
 
 def _latex_paper(paper: Paper) -> Iterator[str]:
-    """The sentences are comments, for the author to move into the text."""
+    """Yield the tables in LaTeX. The findings and methods are comments, for the author to move into the text."""
     if paper.findings:
         yield "".join(f"% Finding: {latex_text(each)}\n" for each in paper.findings)
     yield from (latex_display(table, "footnotesize") for table in paper.tables)

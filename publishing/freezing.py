@@ -216,7 +216,7 @@ def tabulate_drafts(
 def bundle_files(
     studies: Sequence[tuple[Panel, Json]], bootstrap: Bootstrap, earlier_names: Mapping[str, Mapping[str, str]]
 ) -> dict[str, bytes]:
-    """Every file of a bundle but its manifest. No clock, path or order of arguments reaches the bytes.
+    """Return every file of a bundle but its manifest. No clock, path or order of arguments reaches the bytes.
 
     `earlier_names` gives, by study and model, the panel files of an earlier version. They keep their names.
     """
@@ -240,6 +240,6 @@ def bundle_files(
 
 
 def _panel_file(number: int, model: str) -> str:
-    """The number keeps names apart, and legal on Windows, whatever the model is called."""
+    """Name a model's file. The number keeps names distinct and legal on Windows, whatever the model is called."""
     words = re.findall("[a-z0-9]+", model.lower())
     return f"panel/{'-'.join([f'{number:02}', *words])[:80]}.json"

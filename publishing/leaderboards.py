@@ -39,17 +39,17 @@ _ENDINGS = (".gz", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".npy", ".xlsx")
 
 
 class Leaderboard(NamedTuple):
-    """Nothing here gives a label away."""
+    """The results of a leaderboard. None of them gives a label away."""
 
     audit: Evaluation
     bootstrap: Bootstrap
     bundle_sha256: str
     table: Json
-    """As a sealed bundle states it: rounded, and for the whole test set."""
+    """The table as a sealed bundle states it: rounded, and for the whole test set."""
     entries: list[str]
-    """Those that were scored."""
+    """The names of the entries that were scored."""
     refused: Mapping[str, str]
-    """The cause, for each of the others."""
+    """Why each other entry was refused."""
 
 
 class _Refused(Exception):
@@ -114,7 +114,10 @@ def _whole_study(frozen: Tabulation, truth: Path | None) -> Study:
 
 
 def _named(folder: Path, taken: list[str]) -> Iterator[tuple[str, Path]]:
-    """An entry is named by its file and not by its contents, so that a maintainer can see who may change it."""
+    """Yield each entry's name and path.
+
+    The name comes from the file and not from its contents, so that a maintainer can see who may change it.
+    """
     for path in sorted(folder.iterdir()):
         name = path.name
         while name.lower().endswith(_ENDINGS):

@@ -77,7 +77,7 @@ def _classes_scored(study: Study, document: Any) -> tuple[str, ...]:
 
 
 def _fits(study: Study, document: Any) -> bool:
-    """A classifier that knows more classes than a panel can be ranked on the panel's."""
+    """Say whether a submission is of the panel's kind. A classifier may know more classes than the panel."""
     if study.audit != AUDIT:
         return True
     theirs, own = parse_design(study).scored, _classes_scored(study, document)

@@ -166,7 +166,7 @@ class _Layout:
             yield from [list(chain(*found))] if found and len(conditions) == 1 else found
 
     def _values(self, rows: Sequence[_Row], endpoints: Sequence[str], condition: str) -> Iterator[_Column]:
-        """An endpoint for which nobody has a value is left out, unless it is the main one."""
+        """Yield a column for each endpoint. One for which nobody has a value is left out, unless it is the main one."""
         cells = self.study.cells
         for endpoint in endpoints:
             values = {row: cells[key] for row in rows if (key := self._cell(row, endpoint, condition)) in cells}
@@ -243,7 +243,7 @@ def _families(endpoints: Sequence[Endpoint], everything: bool) -> list[list[str]
 
 
 def _shown(values: Mapping[_Row, Estimate]) -> dict[_Row, str]:
-    """A column of small values gets more than three decimals, so that its largest has three digits."""
+    """Format a column. Small values get more than three decimals, so that the largest has three digits."""
     largest = max(abs(value.estimate or 0) for value in values.values())
     decimals = 3 + (largest < 0.1) + (largest < 0.01) if largest >= 0.001 else 3
 
@@ -278,7 +278,10 @@ def _dealt(figures: Sequence[list[_Column]], room: int) -> list[list[_Column]]:
 
 
 def _against_baselines(study: ReplayedStudy, audit: Evaluation) -> Iterator[str]:
-    """A model is judged on the first endpoint that it shares with the baseline, since a human reader has no AUROC."""
+    """Name the models that are not shown to beat a baseline.
+
+    Each is judged on the first endpoint that it shares with the baseline, since a human reader has no AUROC.
+    """
     headings, directed = wording.headings_of(study), [each for each in audit.plain_endpoints() if each.better]
     models, has_classes = [each for each in study.models if not is_baseline(each)], len(study.names_of("class")) > 1
     # Without the right image, no model is expected to beat the baseline.

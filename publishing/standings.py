@@ -68,7 +68,7 @@ def behind_baselines(ranking: Mapping[str, list[Json]], own: Mapping[Endpoint, E
 
 
 def _difference(own: CellKey, other: CellKey, comparisons: Comparisons) -> Json:
-    """A table holds each pair once, in either order. Here it is always the submission minus the other model."""
+    """Return the submission minus the other model, whichever way round the table holds that pair."""
     found, turned = (comparisons.differences.get(Pair(*pair)) for pair in ((own, other), (other, own)))
     if not (contrast := found or turned):
         return {}

@@ -138,7 +138,10 @@ def _later_version(draft: Draft, frozen: Collection[str]) -> _Published:
 
 
 def _require_plain_truth(audit: Evaluation, mask: Mask) -> None:
-    """Replies are graded against the options and answers as they are written, so those cannot be blanked."""
+    """Refuse options or answers that hold an id or a path.
+
+    Replies are graded against them as they are written, so they cannot be blanked.
+    """
     for item in () if audit.study.withholds_truth else audit.design.cases:
         text = audit.published_text(item)
         # A number may well be both an answer and another question's id.
@@ -269,7 +272,11 @@ class _Cleaner:
         return self._mask.text(report, patient, self._audit.published_text(output.slot.item))
 
     def _require_same_numbers(self, before: Submission, after: Submission, changed: Sequence[Slot]) -> None:
-        """An occlusion study's BLEU and ROUGE follow the published text. An evaluation has printed its own already."""
+        """Refuse blanking that changes a number.
+
+        Only an occlusion study's BLEU and ROUGE may follow the published text, since an evaluation has printed its own
+        already.
+        """
         old = self._audit.measures(self._audit.read(before))
         new = self._published.measures(self._published.read(after))
         for endpoint, measure in old.items():

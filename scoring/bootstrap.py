@@ -213,7 +213,7 @@ def output_blocks(seed: int) -> Iterator[int]:
 
 @lru_cache(maxsize=512)  # 9 MB, which the studies of a bundle share
 def _output_block(seed: int, number: int) -> int:
-    """Python's cost is per operation far more than per digit, so one multiplication moves every lane ahead."""
+    """Return one block of outputs. One big multiplication moves every lane ahead, which beats many small ones."""
     first, increment = _first_states(seed)
     # Any number of steps is again one multiplication and one addition, whose factor is a geometric series.
     multiplier = pow(_MULTIPLIER, LANES * number, _MULTIPLIER - 1 << 128)

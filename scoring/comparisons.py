@@ -117,7 +117,7 @@ def _families(block: Sequence[CellKey], group_columns: Mapping[str, str]) -> Ite
 
 
 def _noise(pair: Pair, first: Resampled, second: Resampled) -> RunNoise | None:
-    """Return what the choice of runs adds to a difference."""
+    """Return the variance that the choice of runs adds to a difference."""
     if first.noise and second.noise:
         is_one_model = pair.cell.model == pair.versus.model
         return RunNoise.of(first.departures, second.departures) if is_one_model else first.noise.plus(second.noise)

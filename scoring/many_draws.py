@@ -28,8 +28,8 @@ def sums_from_weights(
     most_draws = MAX_RESAMPLED_BYTES if has_weights else _DRAWS_FOR_WEIGHTS.stop
     if others or not _DRAWS_FOR_WEIGHTS.start <= size * bootstrap.iterations < most_draws or find_spec("numpy"):
         return None
-    # A set bit costs here what two packed bytes do there. Drawing the weights costs 60 bytes more than the packed
-    # way's draws, and those cost 300.
+    # Costs are counted in packed bytes. A set bit costs 2. The packed way's draws cost 300, and drawing the
+    # weights costs 60 more than that.
     bits = sum((tally - floor).bit_count() for column in columns for floor in [min(column)] for tally in column)
     is_quicker = 2 * bits <= size * (width + (300 if has_weights else -60))
     return getattr(draw_weights(size, bootstrap), "sums", None) if is_quicker else None

@@ -99,7 +99,7 @@ class Scale(NamedTuple):
     lowest: float = -math.inf
     highest: float = math.inf
     parts: Sequence[Part] = ()
-    """Empty for a score, because nobody knows how far out one source could lie."""
+    """A score has no parts, because nobody knows how far out one source could lie."""
 
 
 @dataclass(frozen=True)

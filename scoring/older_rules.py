@@ -6,7 +6,7 @@ from .audits import Audit
 
 
 def why_outdated(stored: Submission, frozen: Audit, read: Submission, audit: Audit) -> list[str]:
-    """`frozen` has the bundle's own rules. `read` is the submission as `audit`, with today's rules, reads it."""
+    """Say why today's rules would change a model's numbers. `frozen` has the bundle's rules, and `audit` today's."""
     advice = "Freeze the study afresh to rank it."
     if failed := audit.charged(read):
         replies = counted(len(failed), "failed reply", "failed replies")

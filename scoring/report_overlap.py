@@ -141,7 +141,7 @@ class References:
 
     @cached_property
     def _weights(self) -> dict[tuple[str, ...], float]:
-        """The square of each n-gram's inverse document frequency."""
+        """Return the square of each n-gram's inverse document frequency."""
         documents = Counter(ngram for text in self._references.values() for its in text.ngrams for ngram in its)
         by_count = {count: math.log(len(self._references) / count) ** 2 for count in set(documents.values())}
         return {ngram: by_count[count] for ngram, count in documents.items()}

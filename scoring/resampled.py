@@ -55,7 +55,7 @@ class Spread:
 
 @lru_cache(maxsize=128)
 def _unpacked(spread: Spread) -> tuple[float, ...]:
-    """A tuple is several times quicker to subtract than an array, but four times the size."""
+    """Return the offsets as a tuple, which is several times quicker to subtract than an array but four times as big."""
     return tuple(spread.offsets)
 
 
@@ -69,7 +69,7 @@ class RunNoise(NamedTuple):
 
     @classmethod
     def of(cls, runs: Sequence[Spread], minus: Sequence[Spread] = ()) -> "RunNoise":
-        """Each run is given as its departure from the mean. The runs in `minus` are paired with them."""
+        """Compute it from each run's departure from the mean. The runs in `minus` are paired with those in `runs`."""
         pairs = list(zip(runs, minus or [None] * len(runs), strict=True))
         departures = math.hypot(*(run.estimate - (other.estimate if other else 0.0) for run, other in pairs))
         deviations = math.hypot(*(run.deviation(other)[0] for run, other in pairs))

@@ -158,7 +158,7 @@ def subtract(first: Sequence[float | None], second: Sequence[float | None]) -> l
 
 
 def scale_of_difference(first: Scale, second: Scale, split: int) -> Scale:
-    """The second's tallies start at `split`. A difference is lowest where the first is low and the second high."""
+    """Return the scale of `first` minus `second`. The second's tallies start at `split`."""
     pairs = zip(first.parts, second.parts, strict=True) if len(first.parts) == len(second.parts) else ()
     parts = [
         Part((*a.columns, *(split + at for at in b.columns)), a.lowest + b.highest, a.highest + b.lowest, a.weight)

@@ -24,7 +24,7 @@ class OtherItems(InputError):
 
 
 class References(ABC):
-    """A study is whole once `restored` has put the text back."""
+    """How an audit withholds and restores its references. A study is whole once `restored` has put the text back."""
 
     counts_key: str
     """The key of an output's metadata that holds its counts."""

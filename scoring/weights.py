@@ -95,7 +95,7 @@ class WeightsInPlanes(ResampledWeights[Planes]):
 
     @cached_property
     def _by_source(self) -> list[Planes]:
-        """Transposing eight resamples gives, for each bit of a weight, one byte of every source's plane."""
+        """Return each source's weights as planes. Transposing eight resamples gives one byte of every plane."""
         size, tables = self.sources, [bytearray() for _ in range(8)]
         for start in range(0, len(self), 8):
             eight = [int.from_bytes(weights, "little") for weights in self._resamples[start : start + 8]]

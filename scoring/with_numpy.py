@@ -63,7 +63,7 @@ def differ_by_permutation(measures: Mapping[str, Measure], seed: int, exchanges:
     exchanged = dict(zip(columns, _sums_of_random_halves(table, seed, exchanges), strict=True))
 
     def sums_of(side: _Side) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Return what a model keeps and what it hands over. Two means must first be counted in the same steps."""
+        """Return the sums that a model keeps and those that it hands over in each exchange, with means in one unit."""
         steps = np.array([[float(side.statistic.steps)], [1.0]]) if isinstance(side.statistic, Mean) else 1.0
         handed = np.array([exchanged[column] for column in side.columns])
         return (np.array([[totals[column]] for column in side.columns]) - handed) / steps, handed / steps
@@ -120,7 +120,7 @@ def _pairs(measures: Mapping[str, Measure]) -> Iterator[_Pair]:
     positions = {source: position for position, source in enumerate(sources)}
 
     def shared_with(model: str, other: str) -> _Side:
-        """Models mostly answer the same units, so taking the rest away beats summing afresh."""
+        """Return a model's side on the units that both answered. Subtracting the few others beats summing afresh."""
         units = measures[model].units
         columns = [list(column) for column in whole[model]]
         for name in unanswered[other] - unanswered[model]:

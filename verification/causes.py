@@ -18,7 +18,7 @@ _GIT_LOOKS_AT_BYTES = 8000  # Git converts a file's line endings unless it finds
 
 
 def explain_absence(name: str, near_miss: str | None) -> str:
-    """`near_miss` is the name of an unlisted file that is spelled almost alike."""
+    """Say why a file is missing. `near_miss` is the name of an unlisted file that is spelled almost alike."""
     if near_miss:
         return f"is missing, but {near_miss!r} is there: the names differ only in letter case or outer spaces."
     if name.endswith(("...", "…")):

@@ -22,7 +22,7 @@ FILES_DIFFER = Problem("changed", "", f"the files are not those of {MANIFEST_FIL
 
 
 class Trust(NamedTuple):
-    """The keys that a reviewer trusts to sign a release, and the one among them that must have."""
+    """The file of keys that a reviewer trusts, and the name of the one signer that they demand, if any."""
 
     allowed_signers: Path | None = None
     signer: str | None = None

@@ -30,7 +30,7 @@ class Passed(NamedTuple):
     check: Check
     not_comparable: Mapping[str, list[str]]
     panel: Panel | None
-    """Only where the study withholds its references, which are checked next."""
+    """The panel is sent back only if the study withholds its references, which are checked next."""
 
 
 class _Files(dict[str, bytes]):

@@ -59,18 +59,18 @@ class ReplayedStudy:
     """What `verify` says of this study."""
     comparisons: Comparisons = field(default_factory=Comparisons)
     better: Mapping[str, Direction] = field(default_factory=dict)
-    """For each endpoint that ranks."""
+    """Which way is better, for each endpoint that ranks the models."""
     measures: Mapping[str, Measures] = field(default_factory=dict)
-    """By model. They are kept only beside a `bootstrap`."""
+    """Each model's measures. They are kept only if `bootstrap` is."""
     runs: Mapping[str, int] = field(default_factory=dict)
     """How many runs each model has. Only an evaluation says."""
     conventions: Mapping[str, str] = field(default_factory=dict)
     """For each endpoint that depends on a convention, its name."""
     tabulation: Tabulation | None = None
     bootstrap: Bootstrap | None = None
-    """With `tabulation`, what the paper's table is made from. `replay` keeps neither, to save memory."""
+    """The paper's table is made from this and `tabulation`. `replay` keeps neither, to save memory."""
     in_full: "Callable[[], ReplayedStudy] | None" = field(default=None, compare=False)
-    """Returns the study with those two, for a check that turns out to need them."""
+    """Returns the study with `bootstrap` and `tabulation`, for a check that turns out to need them."""
 
     @classmethod
     def of(cls, tabulation: Tabulation, bootstrap: Bootstrap | None = None) -> "ReplayedStudy":

@@ -68,7 +68,7 @@ class Check:
     data: Mapping[str, Any] = field(default_factory=dict)
     """The figures behind `report`, which --json gives in its place."""
     findings: tuple[str, ...] = ()
-    """What a reviewer should weigh, and that changes no verdict. --json gives `data` in their place."""
+    """Findings for a reviewer to weigh. They change no verdict, and --json gives `data` in their place."""
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -67,7 +67,7 @@ def review(given: Given, claims: Callable[[Release], Verification] | None, **opt
 
 
 def run(arguments: Sequence[str], parsed: argparse.Namespace, progress: Progress) -> Verification:
-    """`parsed` has the options of `verify`, and `arguments` the rest: paths, and the options of `claims`."""
+    """Run a review. `parsed` has the options of `verify`, and `arguments` the paths and the options of `claims`."""
     options = {name: value for name, value in vars(parsed).items() if name not in ("command", "run", "json")}
     if any(each.startswith("-") for each in arguments):
         chosen = _claims_options(arguments)
@@ -119,7 +119,7 @@ def _opened(path: Path, pins: Path | None) -> Given:
 
 
 def set_aside(manuscript: Sequence[Path], release: Release) -> None:
-    """The paper that was named is no stray file, even if it was saved in the release's top folder."""
+    """Keep the named paper from failing as an unlisted file, if it was saved in the release's top folder."""
     if isinstance(store := release.store, Folder):
         home = store.path.resolve()
         store.clutter += [

@@ -26,7 +26,7 @@ class Found(NamedTuple):
 
 
 def release_inside(outer: Store, pins: Path | None, keep_replays: bool) -> Release | None:
-    """Raises UsageError if there are several, and InputError if there is none but an archive that cannot be read."""
+    """Return the release inside, or None. Raises UsageError for several, or InputError for an unreadable archive."""
     search = _Search(outer)
     found = list(search.inside(outer, _DEEPEST_ARCHIVE))
     if len(found) > 1:

@@ -135,7 +135,10 @@ _MEDIA_TYPES = {
 
 @dataclass(frozen=True)
 class About:
-    """Each field is the `freeze` flag of the same name. Nothing is taken from the clock or the machine."""
+    """What an author says about a release.
+
+    Each field is the `freeze` flag of the same name. Nothing is taken from the clock or the machine.
+    """
 
     title: str | None = None
     description: str | None = None
@@ -162,11 +165,11 @@ class About:
 
     @property
     def license_url(self) -> str | None:
-        """An SPDX identifier such as CC-BY-4.0 becomes its page."""
+        """Return the licence's address. An SPDX identifier such as CC-BY-4.0 becomes the address of its page."""
         return f"{_SPDX}{self.license}.html" if re.fullmatch(r"[\w.+-]+", self.license or "") else self.license
 
     def missing(self) -> list[str]:
-        """The flags for what Croissant requires and nobody else can supply."""
+        """Return the flags that Croissant requires and the author did not give."""
         return [f"--{name}" for name in ("creator", "license", "url", "date") if not getattr(self, name)]
 
 
@@ -196,7 +199,7 @@ def readme(panels: Sequence[Panel], about: About, *, is_signed: bool) -> str:
 
 
 def croissant(files: Mapping[str, bytes], studies: Sequence[Study], about: About) -> dict[str, Any]:
-    """What the author has not said is left out, never made up."""
+    """Return the Croissant metadata. What the author has not said is left out, and never made up."""
     names = ", ".join(f"{study.name} ({study.audit} audit)" for study in studies)
     summary = f"{_contents(studies)}, for {names}."
     document = {

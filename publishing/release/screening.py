@@ -48,7 +48,7 @@ _NOT_ON_WINDOWS = re.compile(r"(?:^|/)(?:con|prn|aux|nul|com[1-9]|lpt[1-9]) *(?:
 
 class _Pattern(NamedTuple):
     clues: tuple[str, ...]
-    """In lower case. Every match holds one of them."""
+    """Words in lower case, one of which every match holds."""
     pattern: re.Pattern[str]
 
 
@@ -82,13 +82,16 @@ def _key_offsets(text: _IndexedText) -> Iterator[int]:
 
 
 def _is_phrase(text: str) -> bool:
-    """Such as `xai-gradcam-chest-radiograph-saliency-v2`, or `YOUR_API_KEY_GOES_HERE_1`."""
+    """Say whether it is a row of words and no key, as `xai-gradcam-chest-radiograph-saliency-v2` is."""
     parts = re.split(r"[-_/]|\.(?![0-9])", text)
     return len(parts) > 2 and all(map(_WORD.fullmatch, parts))
 
 
 def _own_secrets() -> Iterator[str]:
-    """A variable such as EOS_TOKEN holds a tokenizer's mark, and others hold the path of a key."""
+    """Yield the secrets in the environment.
+
+    A tokenizer's mark, as in EOS_TOKEN, is none, and nor is the path of a key.
+    """
     for value in (value.strip() for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)):
         is_innocent = re.fullmatch(r"<.*>|\[.*\]", value) or (os.path.isabs(value) and os.path.exists(value))
         if len(value) >= _SHORTEST_SECRET and not is_innocent:

@@ -53,7 +53,7 @@ def _name(path: Path) -> str:
 
 
 def _source(path: Path) -> bytes:
-    """Line endings become plain ones, so that a checkout on Windows freezes the same bytes."""
+    """Read a source file with plain line endings, so that a checkout on Windows freezes the same bytes."""
     return path.read_text(encoding="utf-8").encode()
 
 
@@ -67,7 +67,7 @@ def _imported_from(start: Sequence[Path]) -> set[Path]:
 
 
 def _imported_by(path: Path) -> Iterator[Path]:
-    """Imports inside functions count, and those for the type checker do not."""
+    """Yield the files that this one imports, even inside functions, but not those only for the type checker."""
     yield from (folder / "__init__.py" for folder in path.parents if PACKAGE_ROOT in folder.parents)
     tree = ast.parse(_source(path))
     tree.body = [

@@ -99,7 +99,7 @@ def _names_archive(path: Path) -> bool:
 
 
 def _pack(files: Mapping[str, bytes], folder: str, like: Path) -> bytes:
-    """`like` gives the format, by its suffix."""
+    """Return the files as an archive, in the format that the suffix of `like` names."""
     buffer, members = io.BytesIO(), {f"{folder}/{name}": files[name] for name in sorted(files)}
     if like.suffix.lower() == ".zip":
         with zipfile.ZipFile(buffer, "w") as archive:

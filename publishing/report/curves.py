@@ -209,7 +209,10 @@ def _gives_probabilities(model: _Model) -> bool:
 def _plot_runs(
     axes: Axes, model: _Model, name: str, points_of: Callable[[Measure], Points], **more: Any
 ) -> list[Points]:
-    """matplotlib leaves out of the file every point that would not show, which keeps a long curve small."""
+    """Draw each run's curve, and return the points.
+
+    Matplotlib leaves out of the file every point that would not show, which keeps a long curve small.
+    """
     curves = list(map(points_of, model.runs.get(name, ())))
     weight = {"linewidth": 1.2} if len(curves) == 1 else {"linewidth": 0.6, "alpha": 0.6}
     for across, up in curves:

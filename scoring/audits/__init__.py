@@ -131,7 +131,7 @@ class Audit(ABC):
     takes_runs = False
     """Whether a model may have several runs, such as seeds."""
     least_percent_answered = 90
-    """What a rank needs under each condition, where failures take the worst outcome."""
+    """The percentage of answers that a rank needs under each condition, where failures take the worst outcome."""
     inputs = Inputs()
     images_are_drawn = False
     """Whether the images are synthetic and come from the study's own seed, so that nothing is withheld."""

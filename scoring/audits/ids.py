@@ -47,7 +47,7 @@ class IdLayout:
     """The kind of list that a submission's items come from."""
 
     def lists(self, study: Study) -> IdLists:
-        """Without a layout, only aliases can be found, by their form."""
+        """Return the study's ids. Without a layout, only aliases can be found, by their form."""
         return {ITEM: dict.fromkeys(_ITEM_ALIAS.findall(json.dumps(study.design.value)))}
 
     def listed_id(self, item: str) -> str:
@@ -225,7 +225,7 @@ def _spellings_of(
 
 
 def _rising(kind: str, digests: Sequence[str], names: Mapping[str, set[str]]) -> list[str]:
-    """Choose a name for each digest in turn. They must rise as the aliases do, which also settles identical files."""
+    """Choose a name for each digest, so that the names sort as the aliases do. That also settles identical files."""
     chosen = [""]
     for digest in digests:
         last = place_in_order(kind, chosen[-1])

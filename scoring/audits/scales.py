@@ -19,7 +19,7 @@ class Scales:
         self._read: dict[int, tuple[Submission, dict[str, str | None]]] = {}
 
     def mismatches(self, submission: Submission, others: Sequence[Submission]) -> list[str]:
-        """A model is not comparable unless more models are on its scale than on the other one."""
+        """Give a reason for each metric on which more of the other models use the opposite scale than this one's."""
         reasons = []
         for metric, own in self._scales(submission).items():
             own, *theirs = _settled_by_name(metric, [own, *(self._scales(other)[metric] for other in others)])

@@ -272,7 +272,7 @@ def _about_this_film(terms: list[Term]) -> list[Term]:
 
 
 def _with_doubt_carried_on(terms: list[Term]) -> Iterator[Term]:
-    """ "These could be infiltrates, which are consistent with pneumonia" is no surer of the pneumonia."""
+    """Carry a doubt on to the pneumonia in "These could be infiltrates, which are consistent with pneumonia"."""
     doubt = previous = None
     for term in terms:
         if term.kind == k.DOUBT and term.meaning in (k.AHEAD, k.FINITE):
@@ -287,7 +287,7 @@ def _with_doubt_carried_on(terms: list[Term]) -> Iterator[Term]:
 
 
 def _is_a_bare_subject(terms: list[Term]) -> bool:
-    """ "Consolidation is common in pneumonia" teaches; "the left basal consolidation is..." has seen one."""
+    """Say whether a subject is general, as "Consolidation" is but "the left basal consolidation" is not."""
     if not terms or terms[-1].kind == k.COMMA:
         return False
     return not any(term.kind in _PARTICULAR or term.meaning == "the" for term in terms)

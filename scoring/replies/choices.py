@@ -100,7 +100,7 @@ class _Firmness(IntEnum):
 
 class _Mention(NamedTuple):
     letters: str
-    """In order, or empty for a hedge such as "A or B"."""
+    """The letters in order, or none for a hedge such as "A or B"."""
     start: int
     end: int
     has_letter: bool
@@ -197,7 +197,7 @@ class _Cues:
         return is_one and mention.firmness > _Firmness.PASSING and mention.start in self._headings
 
     def rejects(self, mention: _Mention) -> bool:
-        """A firm answer may be followed by "This is not true", where the question asks for the false statement."""
+        """Say whether the reply rejects this option. "This is not true" after a firm answer may only explain it."""
         # An option's own text may be a question.
         is_asked = self.text.startswith("?", mention.end) and mention.end - mention.start == 1
         if mention.start in self._denied or is_asked:
@@ -284,7 +284,7 @@ def _joined(text: str, mentions: Iterator[_Mention]) -> Iterator[_Mention]:
 
 
 def _go_together(text: str, first: _Mention, second: _Mention, join: re.Match[str]) -> bool:
-    """A new clause about another option is no part of the answer, as in "The answer is B. A is wrong."""
+    """Say whether two mentions make one answer. Those in "The answer is B. A is wrong" do not."""
     if first.has_letter != second.has_letter or text.startswith((" is ", " does ", " would "), second.end):
         return False
     if "." not in join[0] and "\n" not in join[0]:

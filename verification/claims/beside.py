@@ -40,7 +40,7 @@ class Outcome(NamedTuple):
 
 
 def outcomes(figures: Sequence[Figure], raw: Mapping[str, Recomputed]) -> Iterator[Outcome]:
-    """`raw` has the figures' studies by name."""
+    """Judge each printed spread and bound. `raw` has the figures' studies by name."""
     alike: dict[tuple[bool, Said], list[Figure]] = defaultdict(list)
     for figure in figures:
         alike[figure.printed.role == "spread", figure.said].append(figure)
@@ -53,7 +53,7 @@ def outcomes(figures: Sequence[Figure], raw: Mapping[str, Recomputed]) -> Iterat
 
 
 class _Trial:
-    """One kind, held against the columns that could be of that kind."""
+    """A test of one kind of spread or interval against the columns that could be of that kind."""
 
     def __init__(self, kind: Kind, figures: Sequence[Figure], raw: Mapping[str, Recomputed]) -> None:
         values = {each: value for each in figures if (value := _value(kind, each, raw)) is not None}
@@ -101,7 +101,7 @@ def _best(kinds: Sequence[Kind], figures: Sequence[Figure], raw: Mapping[str, Re
 def _unexplained(kinds: Sequence[Kind], figures: Sequence[Figure], raw: Mapping[str, Recomputed]) -> Iterator[Outcome]:
     other = _best([kind for kind in kinds if not (kind.is_allowed and kind.can_pass)], figures, raw)
     is_shown = other and other.kind.is_allowed and len(other.values) == len(figures) and other.shows_kind(_NEARLY_ALL)
-    # A kind that cannot pass still shows which figure is not of it, unless that one is the bundle's own.
+    # If nearly all fit a kind that cannot pass, the rest are wrong, unless they are the bundle's own interval.
     misses = {each.figure: each for each in other.misses()} if other and is_shown else {}
     own = _Trial(kinds[0], list(misses), raw).fitting
     for figure in figures:

@@ -18,7 +18,7 @@ from .matching import Claim
 from .printed.numbers import readings
 
 _AXES = ("model", "condition", "group")
-"""What a table may set against each other, the likeliest first."""
+"""The parts of a cell's key by which a table may compare cells, with the likeliest first."""
 _CLAUSE_END = re.compile(r"[.;,](?: |$)|\b(?:and|while|whereas)\b", re.IGNORECASE)
 _RUNNER_UP = re.compile(r"second|2nd|runner|\bnext", re.IGNORECASE)
 _BEST = re.compile(r"\b(?:best|highest|lowest|top|winner)", re.IGNORECASE)

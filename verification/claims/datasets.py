@@ -43,7 +43,7 @@ class Name(NamedTuple):
     text: str
     """The label that `--column` would settle."""
     is_dataset: bool = True
-    """False for a unit, a split or a subset, which may well hold beside another name."""
+    """False for a unit, a split or a subset, which may be named together with a dataset."""
 
 
 class _Scope(NamedTuple):
@@ -81,7 +81,7 @@ class Datasets:
         return studies[0] if studies and studies.count(studies[0]) == len(studies) else Meaning(), names
 
     def add(self, claims: Sequence[Claim], in_caption: Sequence[Name], *, is_named: bool) -> None:
-        """`is_named` says that the block's title or caption names a study."""
+        """Record the names for data over one block's cells. `is_named` says that its title or caption names a study."""
         self._blocks += 1
         matched = [claim for claim in claims if claim.target]
         everywhere = frozenset.intersection(*(claim.ignored for claim in matched)) if matched else frozenset()

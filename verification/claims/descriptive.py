@@ -45,7 +45,7 @@ _TOTALS = {
     (UNITS,): "images|items|questions|reports|radiographs|films|x rays",
     (UNITS, SOURCES): "|cases|scans|studies|exams|examinations|samples|sample size|size|count",
 }
-"""The labels of a cohort's size, by the counts of the bundle that each may mean."""
+"""The labels for a cohort's size, grouped by which of the bundle's counts they may mean."""
 _FILLERS = frozenset(["n", "no", "number", "of", "total", "unique", "set", "cohort", "data", "split"])
 _TESTED = ("test", "testing", "held out", "holdout", "internal test", "evaluation")
 _WHOLE = ("", "all", "overall", "value", "values")
@@ -113,7 +113,7 @@ def unless_descriptive(
 
 
 def _differing(finding: Finding, count: _Count, held: set[int], agreeing: Sequence[_Count]) -> Finding:
-    """A count is wrong only if its cohort is surely the bundle's, and it surely counts what the bundle does."""
+    """Judge a count that differs. It is wrong only if it surely counts the bundle's patients, and else unchecked."""
     what = " or ".join(_SPOKEN[part] for part in count.parts) + f" with {count.within}" * bool(count.within)
     cause = f"the count is printed as {count.printed}, but the bundle has {some_of(map(str, sorted(held)))} {what}."
     is_sure = count.cohort in (*_TESTED, *_WHOLE) and any(each.line == count.line for each in agreeing)
@@ -123,7 +123,7 @@ def _differing(finding: Finding, count: _Count, held: set[int], agreeing: Sequen
 
 
 def _is_share(text: str, count: _Count, studies: Sequence[ReplayedStudy]) -> bool:
-    """Whether it is the percentage of `9 (45.0)`."""
+    """Say whether the text is the count's percentage, as the `45.0` in `9 (45.0)` is."""
     totals = _held(count._replace(group="", class_name=""), studies)
     figures = [reading[0] for reading in readings(text.strip("()[] ")).values()]
     return any(agrees(figure, count.printed / total, percent=True) for figure in figures for total in totals)
@@ -168,7 +168,7 @@ def _count_in(claim: Claim) -> _Count | None:
             return _Count(entry.cell, printed, (UNITS, SOURCES), *within, line, cohort)
         meant = (parts for parts, pattern in _TOTALS.items() if re.fullmatch(pattern, name))
         found += [_Count(entry.cell, printed, parts, "", "", line, cohort) for parts in meant if not any(within)]
-    # Where `Patients` meets `Total`, it is the first that says what is counted.
+    # Where the labels `Patients` and `Total` cross, the more specific one says what is counted.
     return min(found, key=lambda count: len(count.parts), default=None)
 
 

@@ -26,7 +26,7 @@ def with_differences(study: ReplayedStudy) -> ReplayedStudy:
 
 
 def unless_on_shared_items(finding: Finding, studies: Mapping[str, ReplayedStudy]) -> Finding:
-    """Do not call wrong what `score` prints for such a study: the difference on the items that both answered."""
+    """Leave a wrong difference unchecked if it fits the items that both models answered, as `score` prints it."""
     about = finding.replayed or {}
     if finding.status != "failed" or "versus" not in about or studies[about["study"]].is_evaluation:
         return finding
@@ -40,7 +40,7 @@ def unless_on_shared_items(finding: Finding, studies: Mapping[str, ReplayedStudy
 
 
 def unless_other_test(findings: list[Finding], prose: Sequence[Passage]) -> list[Finding]:
-    """Do not call p-values wrong if the text names another test, and none of them shows that it is the bundle's."""
+    """Leave wrong p-values unchecked if the text names another test, and no p-value agrees with the bundle's."""
     tested = [each for each in findings if each.replayed and each.replayed["part"] in P_VALUES]
     wrong = {id(each) for each in tested if each.status == "failed"}
     # A limit such as `<0.001` holds under many tests.

@@ -44,7 +44,7 @@ class _Number(NamedTuple):
 
     @property
     def digits(self) -> int:
-        """A share's leading zeros count, since 0.085 is as hard to hit by chance as 0.851."""
+        """Count the printed digits. Leading zeros count, since 0.085 is as hard to hit by chance as 0.851."""
         if self.printed.relation:
             return 0
         return max(len(self.value.as_tuple().digits), decimals_of(self.value) + 2 * self.percent)
@@ -98,7 +98,7 @@ def _values_in(findings: Mapping[int, Finding]) -> Iterator[tuple[Subject, _Valu
 
 
 def _number_of(at: int, finding: Finding) -> Iterator[tuple[Subject, str, _Number]]:
-    """Yield nothing for a count, a rank, a spread, or bounds of another kind than the bundle's."""
+    """Yield a finding's number, unless it is a count, a rank, a spread, or a bound of another kind of interval."""
     replayed = finding.replayed or {}
     if replayed.get("part") in _PARTS and replayed["value"] is not None and finding.status != "not_checked":
         reading = readings(finding.printed).get("," if "," in finding.printed else ".")
@@ -127,7 +127,7 @@ def _truncations(values: Sequence[tuple[Subject, _Value]]) -> Iterator[tuple[_Nu
 def _other_figures(
     values: Sequence[tuple[Subject, _Value]], ways: Callable[[str], OtherWays]
 ) -> Iterator[tuple[_Number, str, str]]:
-    """A number with few digits is easy to hit, so it takes a second wrong number that the same cause gives."""
+    """Yield the other computations that give a wrong number. With few digits, one must give two wrong numbers."""
     found: list[tuple[_Number, Figures]] = []
     for subject, value in values:
         if not (wrong := {part for part, number in value.items() if number.is_wrong}):

@@ -85,7 +85,7 @@ class _Number(NamedTuple):
 
 
 _Group = tuple[str, str, frozenset[str], bool]
-"""Numbers that share a scale: by study, endpoint, what they say of percent, and whether they are differences."""
+"""The key of numbers that share a scale: study, endpoint, any words for percent, and whether they are differences."""
 
 
 class Judge:
@@ -168,7 +168,7 @@ class Judge:
         return Finding(self._place(claim), text, "failed", cause, compared)
 
     def _other_difference(self, number: _Number, scale: Scale) -> str | None:
-        """Say how else a printed difference may have been worked out, if that gives it."""
+        """Name another way of working out a difference, if one gives the printed number."""
         claim, target, (printed, _) = number
         cells = next(study.cells for study in self._studies if study.name == target.study)
         first, second = (cells[key].estimate if key and key in cells else None for key in (target.key, target.versus))
@@ -394,7 +394,7 @@ def _row_numbers(claims: Sequence[Claim]) -> set[Cell]:
 
 
 def _other_than_result(claim: Claim) -> str | None:
-    """A label that names something in the bundle is never set aside, even if it is `size`."""
+    """Return what the number is, such as a year, if it is no result. A label that the bundle knows marks a result."""
     # Under `Accuracy`, a row that is called `Size` is a subgroup.
     if claim.target or "endpoint" in claim.meaning.names:
         return None
@@ -403,7 +403,7 @@ def _other_than_result(claim: Claim) -> str | None:
 
 
 def _with_roles(claim: Claim, reading: Reading) -> Reading:
-    """Under a heading such as `Lower` or `SE`, a lone number is that bound or that spread."""
+    """Read a lone number under a heading such as `Lower` or `SE` as that bound or that spread."""
     if len(reading) == 1 and reading[0].role == "estimate" and "spread" in claim.meaning.flags:
         # Under `Mean ± SD` it may as well be a mean that has no spread.
         return (reading[0]._replace(role="other" if _heads_both(claim) else "spread"),)
@@ -454,7 +454,7 @@ def _is_sample_size(claim: Claim, target: Target, printed: Printed) -> bool:
 
 
 def _like_their_estimates(groups: Sequence[_Group], columns: Sequence[Column], scales: Sequence[Scale]) -> list[Scale]:
-    """A difference of `0.4` is in percent if it stands beside estimates such as `71.5`."""
+    """Return the scales, taking a difference such as `0.4` for percent if it stands beside estimates such as `71.5`."""
     alike = list(zip(groups, columns, scales, strict=True))
     decimals = {group[:2]: column.decimals for group, column, scale in alike if scale is Scale.PERCENT and not group[3]}
     return [
@@ -470,7 +470,7 @@ def _compared(claim: Claim, target: Target, printed: Printed) -> _Number:
 
 
 def _unless_coarse(finding: Finding, pairing: Pairing) -> Finding:
-    """Rounded to a whole number, every share is 0 or 1. Spreadsheets print 1.000 as 1, so that can pass."""
+    """Leave a share that is printed as 0 or 1 unchecked, unless it also agrees to two decimals."""
     is_coarse = _is_whole(pairing.printed) and not agrees(*pairing, percent=False, decimals=_LEAST_DECIMALS)
     if finding.status == "passed" and is_coarse:
         return finding._replace(status="not_checked", cause="a whole number is too coarse for a share.")
@@ -482,7 +482,7 @@ def _is_whole(printed: Printed) -> bool:
 
 
 def _sample_size(place: Place, text: str, targets: set[Target]) -> Finding:
-    """`n = 50` holds if each value under it rests on that many units or sources. If not, it may count other things."""
+    """Pass `n = 50` if each value under it rests on that many units or sources, and otherwise leave it unchecked."""
     stated = {reading[0].value for reading in readings(text.partition("=")[2]).values()}
     if targets and all(stated & {target.values.n_units, target.values.n_sources} for target in targets):
         return Finding(place, text, "passed")

@@ -117,7 +117,7 @@ def captioned_endpoint(caption: str, vocabulary: Vocabulary) -> Meaning:
 
 
 def _may_be_no_difference(entry: Entry, meaning: Meaning) -> bool:
-    """Whether a bare `A vs B` may be their agreement, as a kappa is, or a p-value where no endpoint is named."""
+    """Say whether a bare `A vs B` may head a kappa or a p-value, and so need not be a difference."""
     labels = [label for label in (*entry.row_labels, *entry.headings) if label.meaning]
     is_named = any(label.meaning and "endpoint" in label.meaning.names for label in labels)
     is_bare = any(label.meaning and "bare versus" in label.meaning.flags for label in labels)

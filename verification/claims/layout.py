@@ -125,7 +125,7 @@ class Layout:
         self._roles = {at: self._role(at) for at in self._label_columns}
 
     def _role(self, at: int) -> str | int:
-        """Columns of one role replace each other. Those that list models do, whatever their headings."""
+        """Return what a column lists. A later column with the same role replaces it, as in a table of two halves."""
         starts_half = at - 1 in self._value_columns or at == 0 or self._kinds.get(at) == "model"
         is_of_models = any(self._label_reader.name(row[at].text, "model") for row in self._rows)
         if is_of_models and starts_half and self._kinds.get(at, "model") == "model":
@@ -291,7 +291,7 @@ class Layout:
             m and m.names_a_result for m in meanings.values()
         )
         meanings = {text: meaning for text, meaning in meanings.items() if meaning or not is_placeholder(text)}
-        # The bundle may know its dataset by another name. But a `Study` is as often a paper that is quoted.
+        # The bundle may know its dataset by another name. But a column called `Study` as often lists papers.
         is_of_data = self._kind_headed(self._leaf(at)) == "study" and key(self._leaf(at)) != "study"
         if is_of_data and not any(meaning and meaning.names for meaning in meanings.values()):
             return [Label(text, "--row", Meaning(), may_name_data=True) if text in meanings else None for text in texts]

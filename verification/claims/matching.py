@@ -67,7 +67,7 @@ class Claim:
     why_unmatched: str = ""
     settle: Settle | None = None
     telling: frozenset[str] = frozenset()
-    """Those of `ignored` that alone tell it from another cell, and may name datasets."""
+    """The labels in `ignored` that are all that tells this cell from another. They may name datasets."""
     gain: Target | None = None
     """The difference that a `(+1.2)` beside it stands for, if the caption says over which model."""
 
@@ -92,7 +92,7 @@ class Matcher:
         self._targets, self._vocabulary = Targets(studies), label_reader.vocabulary
 
     def match(self, entries: Sequence[Entry], context: Meaning, defaults: Meaning, caption: str) -> list[Claim]:
-        """`context` holds for every entry, and `defaults` wherever its labels are silent.
+        """Match each entry. `context` holds for all of them, and `defaults` wherever their labels are silent.
 
         Counts go last, as they belong to the estimates beside them.
         """

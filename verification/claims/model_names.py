@@ -76,7 +76,7 @@ def _by_family(texts: Sequence[str], models: set[str], reader: LabelReader) -> I
 def _left_over(
     table: PrintedTable, ours: Sequence[str], models: set[str], found: dict[str, str], reader: LabelReader
 ) -> Iterator[str]:
-    """Yield the one model that `Ours` can be beside all the others, or an empty name if it stands beside them all."""
+    """Yield the model that `Ours` must be where all the others are named, or an empty name if none is left."""
 
     def named(cell: Cell) -> frozenset[str]:
         meaning = reader.name(cell.text, "model")

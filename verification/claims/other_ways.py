@@ -46,12 +46,12 @@ class Figures(NamedTuple):
     cause: str
     text: str
     values: Mapping[str, float | None]
-    """By part. A part that this way says nothing of is left out."""
+    """The estimate and bounds by name. Any that this way does not compute is left out."""
 
 
 class OtherWays:
     def __init__(self, study: ReplayedStudy, with_bounds: Sequence[Subject]) -> None:
-        """`with_bounds` has all whose intervals will be asked for, so that they are resampled together."""
+        """`with_bounds` lists the subjects whose intervals will be needed, so that they are resampled together."""
         self.study = study = replace(in_full(study), comparisons=study.comparisons)
         self._measures = measures_by_cell(study)
         self._keys = {key for each in with_bounds for key in (each.key, each.versus) if key and key in self._measures}

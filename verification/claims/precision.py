@@ -52,7 +52,7 @@ def decimals_of(value: Decimal) -> int:
 
 class Padding(NamedTuple):
     decimals: int
-    """How many the numbers had before they were padded."""
+    """The number of decimals before the zeros were added."""
     is_certain: bool
 
 

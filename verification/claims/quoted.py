@@ -96,7 +96,7 @@ def quoted_findings(
 def _results_in(
     sentence: str, tables: "_Tables", names: "_Names"
 ) -> Iterator[tuple[re.Match[str], Printed, list[_Number], list[_Number], bool]]:
-    """Yield each result, its cells, all that fit whatever they are about, and whether they print its digits."""
+    """Yield each result with its cells, the cells that fit on any subject, and whether they print its digits."""
     figures = [each for each in _FIGURE.finditer(sentence) if each["percent"] or not each["digits"].isdecimal()]
     if not figures:
         return
@@ -192,7 +192,7 @@ class _Tables:
         return found
 
     def behind(self, figure: Printed) -> list[_Number]:
-        """Return the cells whose replayed estimate it is, though they print fewer digits or wrong ones."""
+        """Return the cells whose replayed estimate is this figure, though they print fewer digits or wrong ones."""
         assert figure.value is not None
         if len(figure.value.as_tuple().digits) < 3:
             return []
@@ -242,7 +242,7 @@ def _is_same_scale(figure: Printed, number: _Number, shift: int) -> bool:
 
 
 def _rounds_to(figure: Printed, number: _Number) -> bool:
-    """0.85 does not round a cell's 0.845 if the value behind it is 0.8446."""
+    """Say whether the value behind a cell rounds to the figure. 0.8446 prints as 0.845, but never gives 0.85."""
     value = number.about.get("value")
     if value is None or number.finding.status != "passed":
         return True

@@ -49,7 +49,7 @@ class Said(NamedTuple):
     over: frozenset[str] = frozenset()
     levels: frozenset[float] = frozenset()
     is_open: bool = False
-    """The bounds are set as scripts with no word on them, or by a method that is not the bundle's."""
+    """Whether the bounds are unexplained subscripts and superscripts, or come from another method than the bundle's."""
 
     @property
     def is_bundles_interval(self) -> bool:
@@ -65,7 +65,7 @@ class Kind(NamedTuple):
     is_random: bool = False
     """It rests on resamples, so an author's own draws give a slightly different figure."""
     is_likely: bool = False
-    """The table names it, or no other kind is near its size, so that little is needed to show that it is meant."""
+    """Whether the table names this kind, or no other is near its size. Less evidence is then needed for it."""
 
 
 def said_of(is_spread: bool, own: str, labels: Sequence[str], caption: str) -> Said:
@@ -77,7 +77,7 @@ def said_of(is_spread: bool, own: str, labels: Sequence[str], caption: str) -> S
             break
     over = _named(_POPULATIONS, labels) or _named(_POPULATIONS, [caption])
     if is_spread:
-        # Beside the name of a spread, a confidence interval is what the table's bounds are.
+        # If the words name both a spread and a confidence interval, the interval is about the table's bounds.
         return Said(kinds - {HALF_WIDTH} or kinds, over, levels)
     is_bare = own in (SCRIPTS, OFFSETS) and not kinds and not levels
     return Said(kinds, over, levels, is_bare or any(_OTHER_METHOD.search(text) for text in (*labels, caption)))

@@ -65,7 +65,7 @@ FLAGS = {
 }
 
 ABOUT = "about "
-"""Starts the flag of a unit or a split, which a heading may add to a name and the bundle cannot confirm."""
+"""The prefix of the flag for a unit or a split, which a heading may add to a name and the bundle cannot confirm."""
 TEST_SPLIT = _listed("test, test set, testing, test split, held out, holdout, internal test")
 ASIDES = _listed("best, segmentation, seg, classification, cls, vqa")
 """Other words that a heading may add to an endpoint's name, as in `Best Dice`."""

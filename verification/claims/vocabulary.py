@@ -57,9 +57,9 @@ class Meaning:
     """What a label says about the numbers under it."""
 
     names: Mapping[str, frozenset[str]] = field(default_factory=dict)
-    """The candidates for each kind that it speaks of: those of `Vocabulary.names`, and `part`."""
+    """For each kind of name in the label, such as `model` or `part`, the names that it could mean."""
     flags: frozenset[str] = frozenset()
-    """Those that `synonyms` lists, and one for each unit or split."""
+    """The flags that `synonyms` lists, and one for each unit or split."""
 
     @classmethod
     def of(cls, kind: str, names: Iterable[str]) -> "Meaning":
@@ -166,7 +166,7 @@ class Vocabulary:
         return text in self._exported or any(text in names for names in self._exact.values())
 
     def _name(self, text: str, kind: str) -> Meaning | None:
-        """Read the text as one whole name. Only a name that is spelled exactly beats others that look like it."""
+        """Read the text as one whole name. If several names look alike, only an exact spelling picks one."""
         if kind in synonyms.VERSUS:
             other = self.name(text, synonyms.VERSUS[kind])
             return other and Meaning.of(kind, other.names[synonyms.VERSUS[kind]])
@@ -285,7 +285,7 @@ class LabelReader:
         return self.vocabulary.name(self.implied_models.get(text, text), "model")
 
     def read(self, text: str, *, models: bool = True, without: frozenset[str] = frozenset()) -> Meaning | None:
-        """`without` has the kinds of name that it cannot be, because a column of the table lists those."""
+        """Return a label's meaning. `without` has the kinds of name to rule out, since a column lists those."""
         found = self.settled(text) or (self._model(text) if models else None)
         return found or self.vocabulary.heading(text, without)
 

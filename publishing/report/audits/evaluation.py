@@ -107,7 +107,7 @@ class EvaluationPresenter(Presenter):
         return boards
 
     def featured(self) -> Sequence[Entrant]:
-        """The models in a bundle that `audit` made are its reader's own."""
+        """Return the submissions, or else every model of a bundle that `audit` made, since the reader ran those."""
         return self.results.submitted or (self.models if self.audit.design.questions_sha256 else ())
 
     def verdict(self, entrant: Entrant) -> Verdict | None:
@@ -193,7 +193,7 @@ class EvaluationPresenter(Presenter):
 
     @cached_property
     def _headlines(self) -> list[Endpoint]:
-        """The endpoints of the whole test set under the first condition. Classes have figures of their own."""
+        """Return the main endpoints of the whole test set under the first condition. Classes have their own figures."""
         plain = [each for each in self.audit.plain_endpoints() if each.headline or self.audit.design.metrics]
         classes = {each.class_name for each in plain} - {""}
         plain = [each for each in plain if not each.class_name or len(classes) == 1] or plain
@@ -203,7 +203,7 @@ class EvaluationPresenter(Presenter):
 
     @cached_property
     def _main(self) -> list[Endpoint]:
-        """The first endpoint that each model has. A human reader has no AUROC, and so is compared on another."""
+        """Return the first endpoint that each model has. A human reader has no AUROC, and so is compared on another."""
         firsts = {next((each for each in self._headlines if _has(entrant, each)), None) for entrant in self.models}
         return [each for each in self._headlines if each in firsts]
 

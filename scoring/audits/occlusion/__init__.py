@@ -250,7 +250,7 @@ def _diagnosis(cells: Mapping[str, Estimate]) -> Diagnosis:
 
 
 def shortcut_shown(survive: float, own_evidence: float, context: tuple[float, float] | None) -> str:
-    """Return the verdict, from the lower bounds of two figures and, where it has them, both bounds of the third."""
+    """Return the verdict. `survive` and `own_evidence` are lower bounds, and `context` is an interval or None."""
     least_context, most_context = context or (0, 0)
     is_contextual = least_context > 0
     # A finding that is inferred from its companion survives too, so that part is no sign of a direct shortcut.
@@ -263,7 +263,7 @@ def shortcut_shown(survive: float, own_evidence: float, context: tuple[float, fl
 
 
 def _sources_with_a_detection(reports: LabelledReports, measure: Measure) -> tuple[int, int]:
-    """Count the measure's sources that detect a target on a clean film, if no failed reply did and if all did."""
+    """Return the fewest and the most sources that may detect a target on a clean film, given the failed replies."""
     detections = [
         (case.film.source, detection_of(case.target).clean)
         for case, detection_of in reports.against_clean(_TARGET)

@@ -44,7 +44,7 @@ class OcclusionReferences(References):
         return with_design(study, replace(design, films=tuple(films)))
 
     def withheld(self, study: Study, panel: Sequence[Submission]) -> tuple[Study, list[Submission]]:
-        """No digest of a reference is kept, since it could be guessed."""
+        """Replace the references with lengths and counts. No digest is kept, since a guess could be tested on it."""
         design, study = parse_design(study), replace(study, withholds_references=True)
         films = [replace(f, reference_length=length_of(f.reference)) if f.reference else f for f in design.films]
         counted_panel = self.counted(with_design(study, replace(design, films=tuple(films))), panel)
@@ -92,7 +92,7 @@ class OcclusionReferences(References):
 
 
 def _contradictions(panel: Sequence[Submission]) -> Iterator[str]:
-    """Equal reports must have equal counts. The replay has already held each count to its report's length."""
+    """Yield a problem wherever two models have the same report on one film, but different counts."""
     first: dict[tuple[Slot, str | None], tuple[str, object]] = {}
     for submission in panel:
         for slot, answer in submission.answers().items():

@@ -139,7 +139,7 @@ class _Auroc:
 
 
 def _auroc(classes: Sequence[tuple[_Scored, _Scored]], *, of_cases: bool) -> Measure:
-    """Measure classes, each given as its positives and negatives. Over cases, a class weighs as many as it has."""
+    """Measure classes, each given as its positives and negatives. With `of_cases`, each is weighted by its cases."""
     classes = [(positives, negatives) for positives, negatives in classes if positives and negatives]
     tallies: dict[str, tuple[str, list[int]]] = {}
 

@@ -44,7 +44,7 @@ class Predictions:
         self._mean_over_classes = MeanOfShares([1] * len(design.classes))
 
     def filled(self, fill: Fill) -> "Predictions":
-        """Return the same predictions, whose measures put that in place of a failed output, in every split."""
+        """Return the same predictions, whose measures put `fill` in place of a failed output in every split."""
         other = copy(self)
         other._fill = fill
         return other
@@ -67,7 +67,7 @@ class Predictions:
         }
 
     def share_of(self, condition: Condition, wanted: Callable[[Example], int | None]) -> Measure:
-        """Measure how often an image gets the class that is wanted of it. One of which none is wanted is left out."""
+        """Measure how often an image gets the class that `wanted` gives it. An image that is given None is left out."""
         answered = self.chosen(condition, wanted)
         units = {
             each.name: Unit(each.source, (_count(answered[each.name], label), len(answered[each.name])))

@@ -55,7 +55,7 @@ def _rows(source: DelimitedText, delimiter: str) -> Iterator[Row]:
 
 
 def _rejoined(texts: list[str]) -> list[str]:
-    """Typed without quotation marks, `0.69 [0.67, 0.71]` falls into two cells."""
+    """Join the two cells into which an interval such as `0.69 [0.67, 0.71]` falls when it is not quoted."""
     joined: list[str] = []
     for text in texts:
         if joined and _CLOSING_BOUND.match(text) and _OPEN_INTERVAL.search(joined[-1]):
@@ -66,7 +66,7 @@ def _rejoined(texts: list[str]) -> list[str]:
 
 
 def _align_header(rows: list[list[Cell]], delimiter: str, place: str) -> None:
-    """Raises InputError for a row that is wider than the header, since its cells may have slipped."""
+    """Line the header up with the rows. Raises InputError for a wider row, since its cells may have slipped."""
     header, *body = (row for row in rows if len(row) > 1)
     if delimiter == "\t" and body and all(len(row) == len(header) + 1 and row[-1].text for row in body):
         header.insert(0, Cell("", header[0].line))  # a selection starts after the empty corner
@@ -106,7 +106,7 @@ def _text(value: object) -> str:
 
 
 def without_row_numbers(table: PrintedTable, starts: tuple[int, ...]) -> PrintedTable:
-    """`starts` are the numbers from which a count may begin."""
+    """Drop the first columns if they only number the rows. `starts` are the numbers from which they may count."""
     rows = table.rows
     for _ in range(_MOST_COLUMNS):
         if not rows or (narrower := _without_first_count(rows, starts)) is None:
@@ -133,7 +133,7 @@ def _without_first_count(rows: Rows, starts: tuple[int, ...]) -> Rows | None:
 
 
 def _narrowed(row: list[Cell]) -> list[Cell]:
-    """A title that stands alone over the row numbers is kept."""
+    """Drop the row's first cell, unless that is a title which stands alone over the row numbers."""
     is_title = _filled(row) == [row[0]] and not is_untitled(row[0].text)
     return row[:-1] if is_title else row[1:]
 

@@ -107,7 +107,7 @@ def _with_labels_joined(items: Iterable[Item]) -> Iterator[Item]:
 
 
 def _floats(items: Sequence[Item], texts: Sequence[str]) -> list[range]:
-    """Runs of tables with nothing between them but subcaptions, which share a caption unless each has its own."""
+    """Return each run of tables with only subcaptions between them. They share a caption unless each has its own."""
     kinds = "".join(
         "T"
         if isinstance(item, PrintedTable | Unread)

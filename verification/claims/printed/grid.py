@@ -30,14 +30,14 @@ class Cell:
     """Without markup. A superscript is kept as `^{...}`, so that its digits join no number."""
     line: int
     is_bold: bool = False
-    """Of its first digit, or of its first letter if it has no digit."""
+    """Whether its first digit is bold, or its first letter if it has no digit."""
     is_underlined: bool = False
 
 
 @dataclass(frozen=True)
 class PrintedTable:
     rows: list[list[Cell]]
-    """All of one width."""
+    """Every row has the same width."""
     title: str = ""
     """The heading or comment directly above."""
     caption: str = ""
@@ -46,7 +46,7 @@ class PrintedTable:
     unit: str = "line"
     """What a cell's `line` counts."""
     decimal_mark: str | None = None
-    """The one that its format suggests: Excel parts cells by semicolons where the comma is taken."""
+    """The decimal mark that the format suggests. Excel parts cells by semicolons where decimals take a comma."""
 
     @property
     def place(self) -> str:

@@ -41,7 +41,7 @@ def _with_decimals_joined(rows: list[list[Cell]], specification: list[Token]) ->
 
 
 def _decimal_marks(specification: list[Token]) -> Iterator[tuple[int, str]]:
-    """Each with the number of columns before it. A ± between two columns joins them too."""
+    """Yield each decimal mark or ± that joins two columns, with the number of columns before it."""
     stream, columns = Stream(specification), 0
     for _, token in zip(range(_MOST_STEPS), stream, strict=False):
         if token.text == "*":
@@ -141,7 +141,7 @@ def _prose(outside: Sequence[Token]) -> Iterator[Passage]:
 
 
 def _other_tables(outside: list[Token]) -> Iterator[int]:
-    """The lines, outside every tabular, of a cell that starts with a figure, and of a table float with no tabular."""
+    """Yield the lines where a table may have been missed: cells outside any tabular, and floats without one."""
     in_formula, empty_float = False, None
     for at, token in enumerate(outside):
         command, _, name = token.text.rstrip("*").partition(" ")
@@ -184,7 +184,7 @@ def _column_specification(name: str, stream: Stream) -> list[Token]:
 
 
 def _printed(stream: Stream, lines: list[str], unread: list[int]) -> Iterator[Token]:
-    """Leaves out what an author has switched off, and verbatim text, whose rows of figures are added to `unread`."""
+    """Yield the tokens that are switched on and not verbatim. Verbatim rows of figures are added to `unread`."""
     for token in stream:
         if token.text == r"\iffalse":
             depth = 1

@@ -34,7 +34,7 @@ class IncludedLine(int):
     """A line's number that is printed with the name of its file, as in "line 4 of tables/main.tex"."""
 
     files: tuple[str, ...]
-    """Its own file is last, after those that brought it in."""
+    """The files that included this line's file, and then that file itself."""
 
     def __new__(cls, number: int, files: tuple[str, ...] = ("",)) -> Self:
         line = super().__new__(cls, number)
@@ -46,7 +46,7 @@ class IncludedLine(int):
 
 
 class Includer:
-    """Gives the tokens of one document's files. `shown` leaves out those of a file's tokens that print nothing."""
+    """Gives the tokens of one document's files. `shown` filters out the tokens that print nothing."""
 
     def __init__(
         self, sources: Sources, name: str, place: str, shown: Callable[[Iterable[Token], str], Iterable[Token]]
@@ -115,7 +115,7 @@ def _in_file(tokens: Iterable[Token], files: tuple[str, ...]) -> Iterator[Token]
 
 
 def _path(stream: Stream) -> str:
-    """TeX's own form has no braces, and ends at a space."""
+    """Read an included file's path, either in braces or in TeX's own form, which ends at a space."""
     if stream.peek() == "{":
         return source_of(stream.argument()).strip('"').replace("\\_", "_").rstrip("/")
     letters = stream.argument()
@@ -128,7 +128,7 @@ def _path(stream: Stream) -> str:
 
 
 def documents_among(names: Iterable[str], sources: Sources) -> list[str]:
-    """Those that LaTeX could be run on."""
+    """Return the files that are whole documents, on which LaTeX could be run."""
     starts = ((name, _DOCUMENT.search(sources.read(name) or b"")) for name in names if suffix_of(name) == ".tex")
     return [name for name, start in starts if start and not start[1]]
 

@@ -101,7 +101,7 @@ class _Macro(NamedTuple):
     arguments: int
     body: list[Token]
     default: str | None
-    """Of the first argument, if that is optional."""
+    """The default of the first argument, if that is optional."""
 
 
 class Stream:
@@ -118,7 +118,7 @@ class Stream:
         self._reversed += reversed(tokens)
 
     def peek(self) -> str:
-        """The next token that is not a space."""
+        """Return the next token that is not a space, without taking it."""
         return next((token.text for token in reversed(self._reversed) if not token.text.isspace()), "")
 
     def skip(self, text: str) -> None:
@@ -126,7 +126,7 @@ class Stream:
             self.argument()
 
     def argument(self) -> list[Token]:
-        """A group without its braces, or a single token."""
+        """Take one argument, which is a group without its braces or a single token."""
         first = next((token for token in self if not token.text.isspace()), None)
         if first is None or first.text != "{":
             return [first] if first else []
@@ -139,7 +139,7 @@ class Stream:
         return inside
 
     def option(self, brackets: str = "[]", pattern: str = ".*") -> str | None:
-        """An optional argument, if one follows and matches the pattern."""
+        """Take an optional argument, if one follows and matches the pattern."""
         if self.peek() != brackets[0]:
             return None
         ahead = [token.text for token in islice(reversed(self._reversed), _LONGEST_OPTION)]
@@ -196,7 +196,7 @@ def expand_macros(tokens: Iterable[Token], place: str, include: Callable[[Token,
 
 
 def _size(token: Token) -> int:
-    """A run of spaces is one token, however long, and each copy of it is printed."""
+    """Return what a token counts for against the limit. A long run of spaces is one token, but counts for more."""
     return 1 + len(token.text) // _ORDINARY_TOKEN_CHARS
 
 
@@ -228,7 +228,7 @@ def latex_cell(tokens: list[Token], line: int) -> Cell:
 
 
 def styled_runs(tokens: list[Token]) -> list[Run]:
-    """Each digit and letter is marked with its emphasis. Those of options and colours are then dropped as usual."""
+    """Return the printed text in runs of one emphasis. Options and colours are dropped, as in `plain_text`."""
     if not any(token.text in (*_BOLD, *_BOLD_FROM_HERE, *_UNDERLINED) for token in tokens):
         return [Run(plain_text(tokens))]
     marked, groups, pending = [], [0], 0

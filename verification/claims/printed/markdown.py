@@ -54,7 +54,7 @@ class _Run(NamedTuple):
     lines: list[tuple[int, str]]
     rows: list[tuple[int, list[str]]]
     width: int
-    """Of the rule under its headings, and 0 if it has none."""
+    """The number of columns in the rule under its headings, or 0 if it has none."""
 
 
 def read_markdown(text: str, place: str) -> Printed:
@@ -141,7 +141,7 @@ def _runs(text: str) -> list[_Run]:
 
 
 def _continues(table: _Run, gap: _Run, run: _Run) -> bool:
-    """People set groups of rows apart with a blank line."""
+    """Say whether the run is more rows of the table. People set groups of rows apart with a blank line."""
     is_alike = all(len(cells) == table.width for _, cells in run.rows) and run.lines[0][1].lstrip().startswith("|")
     return bool(table.width) and not run.width and is_alike and not any(line.strip() for _, line in gap.lines)
 
@@ -164,7 +164,7 @@ def _split(line: str) -> list[str]:
 
 
 def _is_row_of_figures(line: str) -> bool:
-    """Prose has bars too, as in |d| > 0.5 or a line of links."""
+    """Say whether a line is a row with numbers. A bar is not enough, since prose has them too, as in |d| > 0.5."""
     if "|" not in line:
         return is_loose_row(line) or bool(_OTHER_TABLE.search(line))
     figures = [text for cell in _split(line) if looks_like_value(text := _plain(cell))]

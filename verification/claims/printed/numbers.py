@@ -151,7 +151,7 @@ def _tidy(text: str) -> str:
 
 
 def _as_interval(match: re.Match[str]) -> str:
-    """The readers give `x_{lo}^{hi}` as `x (lo)^{hi}`. With fewer decimals, the superscript is a footnote's mark."""
+    """Rewrite `x (lo)^{hi}`, which was `x_{lo}^{hi}`, as an interval. If the decimals differ, `hi` is a footnote."""
     lower, upper = match.groups()
     if len({len(re.sub("^[^.,]*", "", bound)) for bound in (lower, upper)}) > 1:
         return match[0]
@@ -204,7 +204,7 @@ def _aside(aside: re.Match[str], mark: str, estimate: Printed | None) -> Reading
 
 
 def _interval(text: str, mark: str, *, is_bracketed: bool) -> Reading | None:
-    """None unless the text falls into two numbers in exactly one way."""
+    """Read two bounds, or return None unless the text falls into two numbers in exactly one way."""
     if _UNDEFINED.fullmatch(text):
         return Printed("lower", text), Printed("upper", text)
     if not text.startswith("-"):

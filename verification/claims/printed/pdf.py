@@ -124,7 +124,7 @@ class _Page:
 
 
 def _line_numbers(phrases: Sequence[Phrase], rules: Rules) -> set[Phrase]:
-    """Numbers that count up in a margin. Those that count a table's rows stand between its rules, or by its figures."""
+    """Return the line numbers in the margins, but not those that count a table's rows."""
     columns: dict[tuple[str, int], list[Phrase]] = defaultdict(list)
     for phrase in phrases:
         if phrase.text.isdecimal() and len(phrase.text) < 6:
@@ -389,7 +389,7 @@ def _has_lost_its_top(placed: Sequence[_Placed], at: int) -> bool:
 
 
 def _kind(item: Item) -> str:
-    """C for a table's caption, s for a short line, and - for a table without figures."""
+    """Return C for a table's caption, s for a short line, - for a table without figures, and otherwise a space."""
     if isinstance(item, Paragraph):
         return "C" if TABLE_CAPTION.match(item.text) else "s" if len(item.text) < 100 and item.text[-1:] != "." else " "
     is_bare = isinstance(item, PrintedTable) and not any(_FIGURE.match(c.text) for row in item.rows for c in row)

@@ -151,7 +151,7 @@ class _Table:
         return rows
 
     def _is_over(self, lone: _Entry, entry: _Entry, entries: list[_Entry]) -> bool:
-        """Whether the first cell of a row is all of it, although the next cell lies to its right."""
+        """Say whether the table's first cell is a row by itself, because the next cell lies lower as well as right."""
         return (
             lone.box.bottom - entry.box.top > 0.9 * self._size
             and any(abs(other.box.top - entry.box.top) < 1 and other is not entry for other in entries[:50])
@@ -159,7 +159,7 @@ class _Table:
         )
 
     def _height(self, row: _Row) -> float:
-        """Where most of the row's cells are centred, or else the highest. Any other cell spans several rows."""
+        """Return the height at which most of the row's cells are centred. Any other cell spans several rows."""
         upright = [entry for entry in row if not entry.phrases[0].is_turned]
         if len(upright) <= len(row) / 2 and len(row) > 2:
             return min(entry.box.bottom for entry in row)
@@ -206,7 +206,7 @@ class _Table:
         return min(1, len(rows) - 1)
 
     def _find_columns(self) -> list[Box]:
-        """The stretches that the body's cells cover, leaving out each cell that lies over two of another row."""
+        """Return the stretches that the body's cells cover, leaving out any cell that lies over two of another row."""
         rows = [row for row in self._rows[self._start :] if len(row) > 1]
         gaps = {(round(a.box.right, 1), round(b.box.left, 1)) for row in rows for a, b in pairwise(row)}
         single = [e.box for row in rows for e in row if not any(e.box.left < a and b < e.box.right for a, b in gaps)]
@@ -236,7 +236,7 @@ class _Table:
                 raise Uncertain("a number lies across two columns")
 
     def _parted(self, entry: _Entry, *, is_alone: bool = False) -> list[_Entry]:
-        """Several cells of a tight table may have been taken for one phrase. A title across the table is left whole."""
+        """Split a phrase that is really several cells of a tight table. A title across the table is left whole."""
         under, phrase = self._under(entry.box), entry.phrases[0]
         if len(entry.phrases) > 1 or phrase.is_turned or not 1 < len(under) <= len(phrase.words) <= _MOST_WORDS:
             return [entry]
@@ -254,7 +254,7 @@ class _Table:
         return [_Entry([part], part.box) for part in parts]
 
     def _lined_up(self, words: list[list[Glyph]], columns: range) -> Iterator[list[list[list[Glyph]]]]:
-        """Each way to share out the words so that every part is exactly flush with its column, or centred in it."""
+        """Yield each way to share out the words so that every part is flush with its column, or centred in it."""
         if not columns or not words:
             yield from [] if columns or words else [[]]
             return
@@ -267,7 +267,7 @@ class _Table:
                 yield from ([words[:end], *rest] for rest in self._lined_up(words[end:], columns[1:]))
 
     def _between_rules(self, entry: _Entry, row: _Row) -> range:
-        """The columns between the upright rules on either side of a cell, if it is alone there."""
+        """Return the columns between the upright rules on either side of a cell, if it is alone there."""
         box = entry.box
         beside = [rule.left for rule in self._rules.upright if rule.bottom <= box.bottom + 1 <= rule.top]
         left = max((x for x in beside if x < box.left), default=self._box.left - 1)
@@ -284,7 +284,7 @@ class _Table:
         return abs(box.left + box.right - over.left - over.right) < 2 * slack * self._size
 
     def _place_headings(self, number: int) -> None:
-        """The rows under this one have been placed."""
+        """Give each heading of this row its columns. The rows under it must have been placed already."""
         row = self._rows[number]
         lower = {
             at: entry for later in self._rows[self._start - 1 : number : -1] for entry in later for at in entry.columns
@@ -312,7 +312,7 @@ class _Table:
                 self._columns[columns[0]] = around([self._columns[columns[0]], entry.box])
 
     def _spans(self, entry: _Entry, number: int, headed: set[int]) -> list[range]:
-        """Each run of columns over which a heading may stand. `headed` are those with a heading further down."""
+        """Return each run of columns that a heading may stand over. `headed` have a heading further down."""
         box, row, under = entry.box, self._rows[number], self._under(entry.box)
         boxed = self._between_rules(entry, row)
         is_last = not headed or (len(under) == 1 and under[0] not in headed)
@@ -344,14 +344,14 @@ class _Table:
                     yield span
 
     def _is_set_on(self, box: Box, span: range, slack: float = 0.3) -> bool:
-        """Columns of one width have their headings centred on their middles, and others on their edges."""
+        """Say whether a heading is flush left with these columns, or centred on their edges or on their middles."""
         one, other = self._columns[span[0]], self._columns[span[-1]]
         middles = Box((one.left + one.right) / 2, 0, (other.left + other.right) / 2, 0)
         is_flush = abs(box.left - one.left) < 0.1 and abs(box.right - one.right) > 0.1
         return is_flush or any(self._is_centred(box, over, slack) for over in (around([one, other]), middles))
 
     def _may_be_centred(self, box: Box, span: range) -> bool:
-        """Where no rule shows it, the edge of a cell may be anywhere in the gap between two columns."""
+        """Say whether a heading may be centred on these columns, whose edges may lie anywhere in the gaps."""
         columns, whole = self._columns, around([self._box, *self._rules.level])
         widest = max(b.left - a.right for a, b in pairwise(columns))
         before = columns[span.start - 1].right if span.start else whole.left - widest
@@ -362,7 +362,7 @@ class _Table:
     def _likely(
         self, readings: list[tuple[range, ...]], row: _Row, lower: dict[int, _Entry]
     ) -> list[tuple[range, ...]]:
-        """Headings that repeat must be told apart by those above them. Groups leave no column between them out."""
+        """Keep the readings in which repeated headings differ by those above, and no column lies between groups."""
 
         def is_distinct(reading: tuple[range, ...]) -> bool:
             above = {at: entry for entry, columns in zip(row, reading, strict=True) for at in columns}
@@ -394,7 +394,7 @@ class _Table:
         return readings
 
     def _rows_spanned(self, entry: _Entry, number: int, slots: list[list[_Entry | None]]) -> range:
-        """A cell that spans rows is centred on them, and drawn with the first or the last."""
+        """Return the rows that a cell spans. It is centred on them, and drawn with the first or the last."""
         # Heights are those of baselines, which lie under the middle of the letters.
         middle = (entry.box.top + entry.box.bottom) / 2 - 0.3 * self._size * entry.phrases[0].is_turned
         own = self._heights[number]
@@ -420,7 +420,7 @@ class _Table:
 
 
 def _is_spaced_unevenly(entry: _Entry) -> bool:
-    """Plain words in one cell are equally far apart, so another gap may be that between two cells."""
+    """Say whether the gaps between words differ. Those of one cell are equal, so this may be two cells."""
     phrase = entry.phrases[0]
     pairs = ((before[-1], after[0]) for before, after in pairwise(phrase.words))
     gaps = [b.left - a.right for a, b in pairs if (a.text + b.text).isalpha()]
@@ -428,7 +428,7 @@ def _is_spaced_unevenly(entry: _Entry) -> bool:
 
 
 def _underlines(rule: Box, phrase: Phrase) -> bool:
-    """A rule that parts rows reaches beyond the text, and lies further below it."""
+    """Say whether a rule underlines the phrase. One that parts rows is longer, and lies further below."""
     box = phrase.box
     return (
         box.left - 1 < rule.left < rule.right - 0.48 * phrase.size

@@ -47,7 +47,7 @@ class Box(NamedTuple):
         return (self.right - self.left) * (self.top - self.bottom)
 
     def turned(self, quarters: int) -> "Box":
-        """As it lies once text that runs so many quarter turns to the left has been set upright."""
+        """Return the box as it lies once text that is turned left by so many quarters has been set upright."""
         box = self
         for _ in range(quarters % 4):
             box = Box(box.bottom, -box.right, box.top, -box.left)
@@ -71,10 +71,10 @@ class Glyph(NamedTuple):
 class Marks:
     paper: Box
     glyphs: list[Glyph] = field(default_factory=list)
-    """In the order in which they are drawn, which is the order of reading in what TeX and word processors write."""
+    """They are in the order of drawing, which TeX and word processors make the order of reading."""
     rules: list[Box] = field(default_factory=list)
     pictures: list[tuple[int, Box]] = field(default_factory=list)
-    """Each with the number of glyphs before it."""
+    """Each picture comes with the number of glyphs that were drawn before it."""
     shapes: int = 0
 
 
@@ -111,7 +111,7 @@ class _Typeface:
         self.is_bold = bool(_BOLD_FONT.search(font.name.rpartition("+")[2]))
 
     def letters(self, data: bytes) -> Iterator[tuple[str, float, bool]]:
-        """Each with its width, and whether the gap between words is added after it."""
+        """Yield each letter with its width, and whether the gap between words is added after it."""
         for at in range(0, len(data), self._bytes):
             code = int.from_bytes(data[at : at + self._bytes])
             if code not in self._known:
@@ -293,7 +293,7 @@ class _Painter:
 
 
 def _entry(dictionary: Any, key: str) -> Any:
-    """Unlike `get`, indexing follows a reference to the object."""
+    """Return a dictionary's entry, or an empty one. Indexing follows a reference to an object, and `get` does not."""
     return (dictionary[key] if key in dictionary else None) or {}  # noqa: SIM401
 
 

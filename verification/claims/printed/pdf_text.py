@@ -22,7 +22,7 @@ _ENDS_VALUE = re.compile(r"(?:(?<![A-Za-z0-9-])[-−+]?[0-9]*[.,·][0-9]+%?|[0-9
 
 class Rules(NamedTuple):
     level: list[Box]
-    """From the top down."""
+    """The horizontal rules, from the top down."""
     upright: list[Box]
 
     def part(self, left: float, right: float, height: float) -> bool:
@@ -40,7 +40,7 @@ class Phrase:
     order: int
     """The number of glyphs before it on the page."""
     box: Box
-    """From the baseline up, and so with no height unless it is turned."""
+    """The box lies on the baseline, and has no height unless the phrase is turned."""
     size: float
     is_turned: bool = False
 
@@ -71,7 +71,7 @@ class Phrase:
 
 
 def phrase_of(words: list[list[Glyph]], order: int, quarters: int) -> Phrase:
-    """`quarters` is the turn of the text among which it stands."""
+    """Make a phrase of these words. `quarters` is how far the text around it is turned."""
     glyphs = [glyph for word in words for glyph in word]
     main = max(glyphs, key=lambda glyph: round(glyph.size))
     box = Box(glyphs[0].left, main.baseline, max(glyph.right for glyph in glyphs), main.baseline)

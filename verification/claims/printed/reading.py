@@ -73,7 +73,7 @@ def _read_path(path: Path) -> Printed:
 
 
 def _read_several(paths: Sequence[Path]) -> Printed:
-    """A LaTeX file may include what lies in the folder of any that were named, and in no other."""
+    """Read several named files. A LaTeX file may include only what lies in the folder of a named one."""
     latex = sorted({path for path in paths if path.suffix.lower() == ".tex"}, key=lambda path: len(path.parts))
     parts: list[tuple[str, Printed]] = []
     texts = b""
@@ -110,7 +110,7 @@ def _read_project(sources: Sources) -> Printed:
 
 
 def _read_latex_files(sources: Sources, names: list[str], *, are_named: bool) -> Iterator[tuple[str, Printed]]:
-    """A file that another includes is read only there. One that no document includes is not the paper."""
+    """Read each LaTeX document with the files that it includes. A file that none includes is not the paper."""
 
     def read(name: str) -> Printed:
         if (data := sources.read(name)) is None:

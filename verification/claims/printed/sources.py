@@ -37,7 +37,7 @@ class Sources:
         return sorted(name for name in names if not re.search(r"(?:^|/)(?:[.~]|__MACOSX/)", name))
 
     def read(self, name: str) -> bytes | None:
-        """None if there is no such file among these."""
+        """Return a file's bytes, or None if there is no such file."""
         return None if why_unsafe(name) else self._read(name)
 
 
@@ -56,7 +56,7 @@ def folder_sources(folder: Path) -> Sources:
 
 
 def archive_sources(path: Path, data: bytes) -> Sources:
-    """arXiv sends a paper of one file as that file, gzipped."""
+    """Return the files in an archive. A lone gzipped file counts too, since arXiv sends a one-file paper so."""
     files: dict[str, bytes] = {}
     if archive_kind(data[:512]) == "gzip" and archive_kind(_gunzipped(data, path, 512)) != "tar":
         inside = _gunzipped(data, path, MAX_MANUSCRIPT_BYTES + 1)
@@ -110,7 +110,7 @@ def decoded(data: bytes, place: str) -> str:
 
 
 def _hides_ascii_figures(utf16: bytes) -> bool:
-    """Read as UTF-16, a row in ASCII becomes valid ideographs, and its numbers would go unseen."""
+    """Say whether UTF-16 holds a row of numbers in ASCII, which would be decoded as ideographs and go unseen."""
     return any(
         re.search(rb"[0-9]", run[0]) and (run.end() == len(utf16) or re.search(rb"[\r\n]|[0-9]\.[0-9]", run[0][:-1]))
         for run in _ASCII_RUN.finditer(utf16)

@@ -23,7 +23,7 @@ _Line = tuple[int, str]
 
 
 def read_spaced(text: str, place: str) -> Printed:
-    """Holds no table unless some line is a name followed by figures."""
+    """Read pasted text. It holds a table only if some line is a name followed by figures."""
     lines = [(n, line.replace("\xa0", " ").rstrip()) for n, line in enumerate(text.split("\n"), start=1)]
     lines = [(number, line) for number, line in lines if line and not _RULE.fullmatch(line)]
     items: list[Item] = []
@@ -47,7 +47,7 @@ def read_spaced(text: str, place: str) -> Printed:
 
 
 def _split(line: str) -> list[str]:
-    """A name and the values that end the line, or nothing."""
+    """Split a line into a name and the values that end it, or return nothing if it has no such form."""
     if len(line) > _LONGEST_ROW or TABLE_CAPTION.match(line):
         return []
     values, end = [], len(line)
@@ -110,7 +110,7 @@ def _by_single_spaces(lines: Sequence[str]) -> list[list[str]] | None:
 
 
 def _with_names_whole(rows: list[list[str]], width: int) -> Iterator[list[str]]:
-    """The 3 of `Llama 3 0.71` is part of a name, if no other row has a whole number in its first column."""
+    """Keep the 3 of `Llama 3 0.71` in the name, unless another row has a whole number in its first column."""
     has_counts = any(row[1].isdecimal() for row in rows if len(row) == width)
     for row in rows:
         is_split = len(row) == width + 1 and row[1].isdecimal() and not has_counts

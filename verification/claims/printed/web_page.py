@@ -198,7 +198,7 @@ class _Page(HTMLParser):
             self.items.append(PrintedTable(rows, caption=text_of(table.caption), has_spans=True))
 
     def _placed(self, rows: list[list[_Entry]]) -> Iterator[list[Cell]]:
-        """No cell spans beyond its group of rows, and a height of 0 means all of the rest."""
+        """Yield one group of rows with its spans filled in. A span ends with the group, and 0 means all the rest."""
         slots: list[dict[int, Cell]] = [{} for _ in rows]
         for number, row in enumerate(rows):
             column = 0
@@ -218,13 +218,13 @@ class _Page(HTMLParser):
 
 
 def _cell(runs: list[Run], line: int) -> Cell:
-    """A picture beside text is an icon, but one that fills a cell may show a result."""
+    """Make a cell. A picture beside text is dropped as an icon, but one that fills the cell may show a result."""
     cell = cell_of([run for run in runs if run is not _PICTURE], line)
     return Cell(_PICTURE.text, line) if not cell.text and _PICTURE in runs else cell
 
 
 def _math_run(text: str, style: Run) -> Run:
-    """Formulas have characters of their own for bold and italic letters, and invisible ones for products."""
+    """Return a formula's text in plain letters, without the invisible signs that it has for products."""
     is_bold = bool(re.search("[\U0001d7ce-\U0001d7d7\U0001d7ec-\U0001d7f5]", text))
     text = re.sub("[\U0001d400-\U0001d7ff]", lambda letter: unicodedata.normalize("NFKC", letter[0]), text)
     return style._replace(text=re.sub("[\u2061-\u2064]", "", text.strip(" \t\n")), is_bold=is_bold or style.is_bold)

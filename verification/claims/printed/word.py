@@ -165,7 +165,7 @@ class _Document:
                 yield Run("*" if is_mark else text, "b" in look, "u" in look, 1 if is_mark else raised)
 
     def _look(self, run: Element, paragraph_style: str) -> dict[str, str]:
-        """The properties that are switched on, by the run itself or else by its styles."""
+        """Return the properties that are switched on, by the run itself or else by its styles."""
         styles = [self._styles.get(name) for name in (paragraph_style, _value(run, "rPr/rStyle"))]
         look = {
             name: found.get("val", "")
@@ -177,7 +177,7 @@ class _Document:
 
 
 def _found(parent: Element, *tags: str) -> Iterator[Element]:
-    """The outermost such elements, through links, content controls and insertions."""
+    """Yield the outermost elements with these tags, looking inside links, content controls and insertions."""
     for child in parent:
         if child.tag in tags:
             yield child
