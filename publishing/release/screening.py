@@ -109,25 +109,31 @@ _CONCERNS = {
 
 def screen(files: Mapping[str, bytes]) -> list[str]:
     """Warnings about anonymous review, data agreements and names. Raises InputError for a key or an LFS pointer."""
-    texts = {name: _IndexedText(_as_text(data)) for name, data in sorted(files.items())}
-    if refusals := [line for name, text in texts.items() for line in _refusals(name, files[name], text)]:
+    refusals, warnings = list[str](), list[str]()
+    for name, text in _texts(dict(sorted(files.items()))):
+        refusals += _refusals(name, files[name], text)
+        warnings += _concerns(name, text)
+    if refusals:
         raise InputError("\n  ".join(["Nothing was written, because the bundle would hold:", *refusals]))
-    warnings = [line for name, text in texts.items() for line in _concerns(name, text)]
-    if images := [name for name in texts if _IMAGE.match(files[name])]:
+    if images := [name for name in sorted(files) if _IMAGE.match(files[name])]:
         warnings.append(
             f"The bundle holds {counted(len(images), 'image')} ({some_of(images, 3)}). Publish source images only if "
             "the dataset's terms allow that."
         )
-    if names := [name for name in texts if _NOT_ON_WINDOWS.search(name)]:
+    if names := [name for name in sorted(files) if _NOT_ON_WINDOWS.search(name)]:
         warnings.append(f"{some_of(names, 3)}: Windows cannot unpack such a name, so the check fails there. Rename it.")
     return warnings
 
 
 def refuse_keys(files: Mapping[str, bytes]) -> None:
     """Raise InputError for a key in an input. The bundle might leave it out, but it must still be revoked."""
-    texts = {name: _IndexedText(_as_text(data)) for name, data in files.items()}
-    if refusals := [line for name, text in texts.items() for line in _keys(name, text)]:
+    if refusals := [line for name, text in _texts(files) for line in _keys(name, text)]:
         raise InputError("\n  ".join(["Nothing was written, because an input holds:", *refusals]))
+
+
+def _texts(files: Mapping[str, bytes]) -> Iterator[tuple[str, _IndexedText]]:
+    """Yield one text at a time, since each takes twice its file's size."""
+    return ((name, _IndexedText(_as_text(data))) for name, data in files.items())
 
 
 def _as_text(data: bytes) -> str:

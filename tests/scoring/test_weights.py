@@ -147,11 +147,11 @@ def test_a_measure_whose_classes_are_sorted_once_gives_what_a_plain_one_does(sta
     # The second class is known for only a few of the sources, and the third for none.
     rows = zip(scored_rows(1, levels=5), scored_rows(2), strict=True)
     units = {str(at): Unit(f"s{its}", (a, b if its % 3 else None, None)) for at, ((its, a), (_, b)) in enumerate(rows)}
-    classes = [ScoredUnits({k: Unit(s, row[at]) for k, (s, row) in units.items() if row[at]}) for at in range(3)]
+    classes = [ScoredUnits((k, Unit(s, row[at])) for k, (s, row) in units.items() if row[at]) for at in range(3)]
     sources = sorted({"another", *(unit.source for unit in units.values())})
     resamples = weights.WeightsInPlanes(len(sources), Bootstrap(9, 3))
 
-    for its, of in [(ScoredUnits(units, classes), Macro(statistic)), *((each, statistic) for each in classes)]:
+    for its, of in [(ScoredUnits(units.items(), classes), Macro(statistic)), *((each, statistic) for each in classes)]:
         fast, plain = CurveMeasure(its, of), Measure(dict(its), of)
         assert (fast.value(), fast.sources()) == (plain.value(), plain.sources())
         assert fast.on({*"12345678"}).value() == plain.on({*"12345678"}).value()

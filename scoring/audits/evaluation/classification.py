@@ -5,10 +5,11 @@ A case's truth has one character for each class: 1, 0, or ? where it does not co
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cache, cached_property
+from itertools import compress
 from operator import itemgetter
 from typing import Any
 
@@ -162,14 +163,14 @@ class Classification(Evaluation):
         unit, scored_unit = cache(Unit), cache(Unit)
         sources = {item: case.source for item, case in self.design.cases.items()}
 
-        def of_class(at: int) -> ScoredUnits:
-            make = scored_unit if len(set(map(itemgetter(at), scored.values()))) <= _FEW_OUTPUTS else Unit
-            return ScoredUnits({item: make(sources[item], row[at]) for item, row in scored.items() if row[at]})
-
         @cache
         def scored_units() -> ScoredUnits:
-            classes = list(map(of_class, range(len(self.classes))))
-            return ScoredUnits({item: Unit(sources[item], row) for item, row in scored.items()}, classes)
+            owners, classes = list(map(sources.__getitem__, scored)), []
+            for at in range(len(self.classes)):
+                pairs = list(map(itemgetter(at), scored.values()))
+                make = scored_unit if len(_first_distinct(pairs)) <= _FEW_OUTPUTS else Unit
+                classes.append(ScoredUnits(compress(zip(scored, map(make, owners, pairs), strict=True), pairs)))
+            return ScoredUnits(zip(scored, map(Unit, owners, scored.values()), strict=True), classes)
 
         def of_decisions(rule: Rule, at: int | None, has_interval: bool) -> Measure:
             tallies, part = cache(rule.tallies), slice(None) if at is None else slice(at, at + 1)
@@ -269,11 +270,7 @@ class Classification(Evaluation):
 
     def remarks(self, outputs: Outputs) -> Iterator[str]:
         given = {item: output.values for item, output in outputs.items() if output.values}
-        distinct = set[frozenset[tuple[str, float]]]()
-        for values in given.values():
-            distinct.add(frozenset(values.items()))
-            if len(distinct) > _FEW_OUTPUTS:
-                break
+        distinct = _first_distinct(frozenset(values.items()) for values in given.values())
         has_scores = any(key in values for values in given.values() for key in self._keys[SCORE])
         if len(distinct) == 1 < len(given):
             yield f"gives the same output for all {len(given):,} items"
@@ -329,6 +326,16 @@ class Classification(Evaluation):
 
     def evidence(self, answer: Output) -> dict[str, Any]:
         return {"values": answer.values}
+
+
+def _first_distinct(values: Iterable[Hashable]) -> set[Hashable]:
+    """Return the distinct values, but stop as soon as they are more than a few."""
+    distinct = set[Hashable]()
+    for value in values:
+        distinct.add(value)
+        if len(distinct) > _FEW_OUTPUTS:
+            break
+    return distinct
 
 
 def spell_thresholds(thresholds: Mapping[str, float]) -> str:

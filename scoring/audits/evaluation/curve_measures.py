@@ -4,7 +4,7 @@ They give what a plain `Measure` of the same units gives, and one that is cut to
 """
 
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from operator import itemgetter
 
@@ -15,7 +15,7 @@ from .curves import CurveStatistic, Macro, Scored, SortedRows, mean_of_defined
 class ScoredUnits(dict[str, Unit]):
     """The units of one class, or of all the classes together. They must not be changed."""
 
-    def __init__(self, units: Mapping[str, Unit], classes: Sequence["ScoredUnits"] = ()) -> None:
+    def __init__(self, units: Iterable[tuple[str, Unit]], classes: Sequence["ScoredUnits"] = ()) -> None:
         super().__init__(units)
         self.classes, self._values = classes, dict[CurveStatistic, float | None]()
 
