@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from .strict_json import Node, dump_line
@@ -45,6 +45,14 @@ class Comparisons:
     """Each pair is here once."""
     ranks: Mapping[CellKey, Rank] = field(default_factory=dict)
     """Baselines, and models that are not comparable, have none."""
+
+    def contrast(self, cell: CellKey, versus: CellKey) -> Contrast | None:
+        """Return `cell` minus `versus`, whichever way round the table holds it."""
+        if not (turned := self.differences.get(Pair(versus, cell))):
+            return self.differences.get(Pair(cell, versus))
+        gap = turned.difference
+        estimate, lower, upper = (each and -each for each in (gap.estimate, gap.upper, gap.lower))
+        return turned._replace(difference=replace(gap, estimate=estimate, lower=lower, upper=upper))
 
     def to_json(self) -> dict[str, Any]:
         return {

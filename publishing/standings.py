@@ -68,12 +68,7 @@ def behind_baselines(ranking: Mapping[str, list[Json]], own: Mapping[Endpoint, E
 
 
 def _difference(own: CellKey, other: CellKey, comparisons: Comparisons) -> Json:
-    """Return the submission minus the other model, whichever way round the table holds that pair."""
-    found, turned = (comparisons.differences.get(Pair(*pair)) for pair in ((own, other), (other, own)))
-    if not (contrast := found or turned):
+    """Return the keys of a row that give the submission minus the other model, if the table has that pair."""
+    if not (contrast := comparisons.contrast(own, other)):
         return {}
-    gap = contrast.difference
-    if turned:
-        estimate, lower, upper = (each and -each for each in (gap.estimate, gap.upper, gap.lower))
-        gap = replace(gap, estimate=estimate, lower=lower, upper=upper)
-    return {"difference": cell_to_json(gap) | {"p": contrast.p, "p_holm": contrast.p_holm}}
+    return {"difference": cell_to_json(contrast.difference) | {"p": contrast.p, "p_holm": contrast.p_holm}}

@@ -14,7 +14,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from ..formats.bundles import Bootstrap, Bundle
-from ..formats.comparisons import Comparisons, Contrast, Pair
+from ..formats.comparisons import Comparisons, Contrast
 from ..formats.errors import InputError, Problem, UsageError
 from ..formats.messages import Progress, counted
 from ..formats.stores import PAGE_FILE, Store
@@ -111,13 +111,7 @@ class ReplayedStudy:
         return list(filter(None, dict.fromkeys(map(part, self.cells))))
 
     def contrast(self, cell: CellKey, versus: CellKey) -> Contrast | None:
-        """Return `cell` minus `versus`, whichever way round the table holds it."""
-        differences = self.comparisons.differences
-        if not (turned := differences.get(Pair(versus, cell))):
-            return differences.get(Pair(cell, versus))
-        gap = turned.difference
-        estimate, lower, upper = (each and -each for each in (gap.estimate, gap.upper, gap.lower))
-        return turned._replace(difference=replace(gap, estimate=estimate, lower=lower, upper=upper))
+        return self.comparisons.contrast(cell, versus)
 
 
 class Replay(NamedTuple):

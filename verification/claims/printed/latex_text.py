@@ -228,7 +228,7 @@ def latex_cell(tokens: list[Token], line: int) -> Cell:
 
 
 def styled_runs(tokens: list[Token]) -> list[Run]:
-    """Return the printed text in runs of one emphasis. Options and colours are dropped, as in `plain_text`."""
+    """Return the printed letters and digits with their emphasis. Those of options and colours are left out."""
     if not any(token.text in (*_BOLD, *_BOLD_FROM_HERE, *_UNDERLINED) for token in tokens):
         return [Run(plain_text(tokens))]
     marked, groups, pending = [], [0], 0
