@@ -23,7 +23,7 @@ DESIGN = "design"
 """The check of what a run on a spurious study states as its inputs, which is a digest that covers the ids."""
 
 SHORTEST_CHECK = 5
-"""In hex digits. A bundle keeps only the start of a check."""
+"""The length is in hex digits. A bundle keeps only the start of a check."""
 
 _EXTENSION = re.compile(r"\.(?:png|jpe?g|tiff?|bmp|dcm|dicom)$", re.IGNORECASE)
 

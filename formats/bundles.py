@@ -19,7 +19,7 @@ CORRECTED, PERCENTILE = "corrected", "percentile"
 INTERVALS = {CORRECTED: "source-clustered-corrected-pcg64-v1", PERCENTILE: "source-clustered-percentile-pcg64-v1"}
 """Each kind of interval, and the version by which a bundle names it."""
 SEALED_FILE = "panel.sealed"
-"""Stands in place of the panel's files where the truth is withheld."""
+"""The file that replaces the panel's files where the truth is withheld."""
 
 
 class Sealed(InputError):

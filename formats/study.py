@@ -11,7 +11,7 @@ from .strict_json import Node, read_json
 
 SCHEMA_VERSION = "counterproof-study-v1"
 SCHEMA_VERSION_2 = "counterproof-study-v2"
-"""Adds `withheld`. Written only where a bundle withholds a study's ids, references or truth."""
+"""This version adds `withheld`. It is written only where a bundle withholds a study's ids, references or truth."""
 DICOM_VERSION = "dicom-v2"
 """The way of decoding DICOM that honours padding. A design records it under `dicom` if a picture depends on it."""
 STUDY_FILE = "study.json"

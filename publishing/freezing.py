@@ -46,7 +46,7 @@ class Frozen:
     withheld: str | None = None
     """One line on what was left out of the bundle, if anything was."""
     release_warnings: tuple[str, ...] = ()
-    """Those of the `warnings` that concern the files written, and not the results."""
+    """The entries of `warnings` that concern the files written, and not the results."""
 
     def receipt(self) -> list[str]:
         """Say what was frozen, and which digest to quote."""

@@ -115,7 +115,7 @@ class Measure:
     """False for a detail that no paper would print with an interval, which keeps a replay quick."""
     why_empty: str = "nothing was answered"
     known_scale: Scale | None = None
-    """Needed unless the statistic is `share` or has a scale of its own."""
+    """This is needed unless the statistic is `share` or has a scale of its own."""
     denominator: int | None = None
     """The position of the tally that counts what lies behind the estimate, if that is not the units themselves."""
 

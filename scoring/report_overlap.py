@@ -59,7 +59,7 @@ class Convention(NamedTuple):
     """None where BLEU is the mean of each report's own."""
     description: str
     rouge_tokens: Callable[[str], Sequence[str | bytes]] | None = None
-    """Only where ROUGE splits a text otherwise than BLEU does."""
+    """This is set only where ROUGE splits a text differently from BLEU."""
     rouge_beta: float = _ROUGE_BETA
 
     def length_of(self, text: str) -> tuple[int, int]:

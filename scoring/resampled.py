@@ -69,7 +69,7 @@ class RunNoise(NamedTuple):
 
     @classmethod
     def of(cls, runs: Sequence[Spread], minus: Sequence[Spread] = ()) -> "RunNoise":
-        """Compute it from each run's departure from the mean. The runs in `minus` are paired with those in `runs`."""
+        """Compute the variance from each run's departure from the mean. The runs in `minus` are paired with `runs`."""
         pairs = list(zip(runs, minus or [None] * len(runs), strict=True))
         departures = math.hypot(*(run.estimate - (other.estimate if other else 0.0) for run, other in pairs))
         deviations = math.hypot(*(run.deviation(other)[0] for run, other in pairs))

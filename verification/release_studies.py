@@ -51,7 +51,7 @@ class ReplayedStudy:
     audit: str
     cells: Mapping[CellKey, Estimate]
     counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    """By model, the counts that belong to no single endpoint."""
+    """Each model's counts that belong to no single endpoint."""
     raw_outputs: str = ""
     not_comparable: Mapping[str, list[str]] = field(default_factory=dict)
     """The reasons, for each model that cannot be ranked with the others."""

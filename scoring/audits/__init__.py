@@ -27,7 +27,7 @@ class AuditParts(NamedTuple):
     measures: str
     """Its `Audit`, which is all that scoring, freezing and verifying need."""
     ids: str = "counterproof.scoring.audits.ids:IdLayout"
-    """Says where its study holds ids, so that a bundle can withhold them."""
+    """Its `IdLayout`, which says where its study holds ids, so that a bundle can withhold them."""
     references: str | None = None
     """Its `References`, if its study holds reference reports, which a bundle withholds."""
     questions: str | None = None

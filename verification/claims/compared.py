@@ -30,7 +30,7 @@ _STATISTICS = frozenset({"macro", "micro", "median"})
 
 
 class Compared:
-    """Completes the differences and p-values of one block."""
+    """Fills in what each difference and p-value of one block compares."""
 
     def __init__(self, entries: Sequence[Entry], caption: str, reader: LabelReader) -> None:
         sentences = _SENTENCE_END.split(caption[: 4 * LONGEST_HEADING])

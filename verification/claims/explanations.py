@@ -29,7 +29,7 @@ _TELLING_DIGITS = 3
 
 class _Number(NamedTuple):
     at: int
-    """Its position among the findings."""
+    """The number's position among the findings."""
     printed: Printed
     percent: bool
     is_wrong: bool

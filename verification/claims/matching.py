@@ -45,7 +45,7 @@ class Settle(NamedTuple):
 
     option: str
     label: str
-    """Empty for `--study`, `--model` and `--metric`."""
+    """The label that the option takes. It is empty for `--study`, `--model` and `--metric`."""
     choices: Sequence[str]
 
 

@@ -96,7 +96,7 @@ def quoted_findings(
 def _results_in(
     sentence: str, tables: "_Tables", names: "_Names"
 ) -> Iterator[tuple[re.Match[str], Printed, list[_Number], list[_Number], bool]]:
-    """Yield each result with its cells, the cells that fit on any subject, and whether they print its digits."""
+    """Yield each result, its cells, the cells that fit whatever their endpoint, and whether they print its digits."""
     figures = [each for each in _FIGURE.finditer(sentence) if each["percent"] or not each["digits"].isdecimal()]
     if not figures:
         return

@@ -39,7 +39,7 @@ class Picture(NamedTuple):
 
 
 Item = Paragraph | Picture | PrintedTable | Unread
-"""`Unread` stands where a table was seen, but could not be made out."""
+"""One part of a document. `Unread` stands where a table was seen, but could not be made out."""
 
 
 def printed_from(items: Sequence[Item]) -> Printed:

@@ -10,7 +10,7 @@ from ....formats.errors import InputError
 from ....formats.limits import MAX_PRINTED_CELLS, MAX_PRINTED_COLUMNS
 
 LOWERED = "\ue000"
-"""Stands before a subscript."""
+"""The mark that stands before a subscript."""
 LOWERED_FIGURE = r"[-+−]?\.?[0-9](?:[-–0-9.,]*[0-9])?"
 """As a subscript of a number, this is a spread, a bound or a rank."""
 _SUBSCRIPT = re.compile(
@@ -27,7 +27,7 @@ class Cell:
     """A cell that spans rows or columns is the same object in each of them."""
 
     text: str
-    """Without markup. A superscript is kept as `^{...}`, so that its digits join no number."""
+    """The text has no markup. A superscript is kept as `^{...}`, so that its digits join no number."""
     line: int
     is_bold: bool = False
     """Whether its first digit is bold, or its first letter if it has no digit."""

@@ -75,7 +75,7 @@ class Printed(NamedTuple):
     """A `spread` follows ± or stands in brackets, a `gain` has a sign, and `other` is anything else beside a number."""
     text: str
     value: Decimal | None = None
-    """Its exponent is the precision. None where the cell says that there is no value."""
+    """The number, whose exponent is its precision. It is None where the cell says that there is no value."""
     percent: bool = False
     relation: str = ""
     """One of < > ≤ ≥, if the cell gives only a limit."""

@@ -27,7 +27,7 @@ class Sources:
     def __init__(self, place: str, listing: Callable[[], Iterator[str]], read: Callable[[str], bytes | None]) -> None:
         self.place, self._listing, self._read = place, listing, read
         self.included: set[str] = set()
-        """Those that a LaTeX file has brought in so far."""
+        """The files that a LaTeX file has included so far."""
 
     @cached_property
     def names(self) -> list[str]:
