@@ -34,6 +34,8 @@ class EvaluationDesign:
     independent_items: bool = False
     questions_sha256: str | None = None
     """Where `audit` ran the models, a digest of every prompt and picture."""
+    trial_of: int | None = None
+    """Where `audit` ran them on only part of the items, the number of all the items."""
 
     def groups(self) -> dict[str, set[str]]:
         """Return the items of each group, under its name as `sex=F`, in order."""
@@ -50,6 +52,7 @@ class EvaluationDesign:
             "metrics": list(self.metrics),
             "independent_items": self.independent_items,
             **({"questions_sha256": self.questions_sha256} if self.questions_sha256 else {}),
+            **({"trial_of": self.trial_of} if self.trial_of else {}),
             "items": [
                 {"item": item, "source": source}
                 | ({} if truth is None else {"truth": truth})
@@ -65,7 +68,8 @@ def evaluation_study(name: str, kind: str, definitions: Mapping[str, str], desig
 
 
 def parse_design(study: Study) -> EvaluationDesign:
-    root = study.design.only("settings", "conditions", "metrics", "independent_items", "questions_sha256", "items")
+    keys = "settings", "conditions", "metrics", "independent_items", "questions_sha256", "trial_of", "items"
+    root = study.design.only(*keys)
     questions = root["questions_sha256"].sha256() if "questions_sha256" in root.mapping() else None
     cases: dict[str, Case] = {}
     for node in root["items"].elements():
@@ -81,7 +85,9 @@ def parse_design(study: Study) -> EvaluationDesign:
     if independent and len({case.source for case in cases.values()}) < len(cases):
         root["independent_items"].fail("is true, but some items share a source.")
     conditions, metrics = root["conditions"].names(empty=True), root["metrics"].names(empty=True)
-    return EvaluationDesign(cases, root["settings"].mapping(), conditions or ("",), metrics, independent, questions)
+    settings = root["settings"].mapping()
+    trial_of = root["trial_of"].integer(len(cases) + 1) if "trial_of" in root.mapping() else None
+    return EvaluationDesign(cases, settings, conditions or ("",), metrics, independent, questions, trial_of)
 
 
 def is_baseline(model: str) -> bool:

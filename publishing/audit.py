@@ -4,13 +4,14 @@ DIR/study         the study of the whole truth, and its questions
 DIR/runs/MODEL    one run for each model, as `generate` writes it
 DIR/bundle        the finished runs, for strangers; made afresh by each command
 DIR/report.html   the bundle's page, which shows pictures only if they are synthetic
+DIR/trial-N       the bundle and the page of a trial on N items, where those above cover more
 """
 
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,9 +19,9 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock
 
-from ..formats.bundles import Bootstrap
+from ..formats.bundles import Bootstrap, Bundle
 from ..formats.errors import InputError, UsageError
-from ..formats.evaluation import CLASSIFICATION, evaluation_study, parse_design
+from ..formats.evaluation import CLASSIFICATION, EvaluationDesign, evaluation_study, parse_design
 from ..formats.files import sha256_hex
 from ..formats.images import ImageFolder
 from ..formats.messages import Progress, counted, some_of
@@ -121,7 +122,9 @@ class AuditFolder:
     def finish(self, limit: int | None, bootstrap: Bootstrap, progress: Progress | None = None) -> Audited:
         """Freeze every run that covers the items, in place of the last bundle, and write the page."""
         with FileLock(self.path / ".finishing"):
-            (draft, models), bundle, page = self._draft(limit), self.path / BUNDLE_FOLDER, self.path / REPORT_FILE
+            draft, models = self._draft(limit)
+            folder = self._folder_for(parse_design(draft.study))
+            bundle, page = folder / BUNDLE_FOLDER, folder / REPORT_FILE
             if bundle.exists() and not is_bundle(bundle):
                 raise UsageError(f"{bundle}: is not a bundle, and will not be replaced. Move it.")
             with _replacing(bundle) as new:
@@ -136,16 +139,27 @@ class AuditFolder:
         scope = describe(draft.study, len(self.made.asked))
         return Audited(tabulation, bootstrap, replace(frozen, path=bundle), page, withheld, scope, models, draft.notes)
 
+    def _folder_for(self, design: EvaluationDesign) -> Path:
+        """Return where the bundle and the page go. A trial never takes the place of results on more items."""
+        bundle, items = self.path / BUNDLE_FOLDER, len(design.cases)
+        if not design.trial_of or not (bundle.exists() or (self.path / REPORT_FILE).exists()):
+            return self.path
+        # Results that cannot be counted may be fuller too.
+        with suppress(InputError):
+            earlier = Bundle(bundle)
+            if all(len(parse_design(earlier.study(name)).cases) <= items for name in earlier.study_names):
+                return self.path
+        return self.path / f"trial-{items}"
+
     def _draft(self, limit: int | None) -> tuple[Draft, dict[str, str]]:
         """Return the study of those items with its panel, and each model's name by the folder of its run."""
         whole, notes, panel = self.made.study, list[str](), dict[str, Submission]()
         design, is_kept = parse_design(whole), within_limit(whole, limit)
         cases = {item: case for item, case in design.cases.items() if is_kept(Slot(item))}
-        mask, has_more = Mask([*self.private_ids, *cases]), False
+        mask = Mask([*self.private_ids, *cases])
         for run in sorted(self.path.glob(f"{RUNS_FOLDER}/*")):
             file = run / SUBMISSION_FILE
             entry = parse_submission(read_json(file), str(file)) if file.exists() else None
-            has_more |= bool(entry and any(slot.item not in cases for slot in entry.outputs))
             entry = entry and _on_items(entry, cases, notes)
             if entry:
                 taken = [each.name for each in panel.values()]
@@ -154,10 +168,8 @@ class AuditFolder:
                 panel[run.name] = replace(entry, study=whole.name, model={**entry.model, "name": name})
             elif any(run.rglob("replies.jsonl")):
                 notes.append(f"{run} has not finished these items, so it is left out. Run its command again.")
-        if has_more:
-            notes.append(
-                "The bundle and the page now cover only this trial. The other replies are kept for a full run."
-            )
+        if len(cases) < len(design.cases):
+            design = replace(design, trial_of=len(design.cases))
         used = {slot.condition for each in panel.values() for slot in each.outputs}
         design = replace(design, cases=cases, conditions=tuple(each for each in design.conditions if each in used))
         if any(map(_gives_probabilities, panel.values())):

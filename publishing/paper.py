@@ -59,6 +59,7 @@ def paper_of(tabulation: Tabulation, bootstrap: Bootstrap, *, width: int = 100, 
     findings = [*_against_baselines(layout.study, layout.audit), *(f"{each.rstrip('.')}." for each in remarks)]
     verdicts = layout.audit.reliance.verdicts(tabulation) if layout.audit.reliance else []
     findings[:0] = [" ".join([each.headline, *each.details]) for each in verdicts]
+    findings[:0] = filter(None, [layout.audit.trial_note])
     return Paper(
         layout.study.name, findings, list(layout.tables(width)), _methods(layout.study, layout.audit, bootstrap)
     )

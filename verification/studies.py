@@ -81,6 +81,7 @@ def check_replay(replayed: Tabulation, problems: list[Problem], bootstrap: Boots
     blind = f" and {counted(count, 'blind baseline')}" if (count := len(replayed.measures) - len(models)) else ""
     reliance = getattr(audit, "reliance", None)
     notes = [each.headline for each in reliance.verdicts(replayed)] if reliance else []
+    notes[:0] = filter(None, [getattr(audit, "trial_note", None)])
     notes += panel_warnings(replayed.judged, bootstrap)
     sources = counted(len(set(audit.sources.values())), "source")
     if audit.items_are_independent:

@@ -114,7 +114,8 @@ class EvaluationPresenter(Presenter):
         if (found := self._verdicts.get(entrant.name)) is None:
             return None
         table = verdict_table(self._tabulation, entrant.name)
-        return Verdict(_VERDICTS[found.finding], [found.headline, *found.details], table)
+        sentences = [*filter(None, [self.audit.trial_note]), found.headline, *found.details]
+        return Verdict(_VERDICTS[found.finding], sentences, table)
 
     def pictures(self, copy: ImageCopy, slots: Collection[Slot]) -> Iterator[tuple[Slot, Pixels]]:
         assert copy.images is not None

@@ -48,6 +48,12 @@ class Evaluation(Audit):
             names = {digest: f"the {'swapped ' * (key != 'image')}image of {item}" for item, key, digest in shown}
             self.inputs = Inputs(design.questions_sha256, images={name: digest for digest, name in names.items()})
 
+    @property
+    def trial_note(self) -> str | None:
+        """Says that the study holds only part of the items, if it does."""
+        whole = self.design.trial_of
+        return f"This is a trial on {len(self.design.cases):,} of the {whole:,} items." if whole else None
+
     @cached_property
     def reliance(self) -> "Reliance | None":
         """What says whether a model uses the image, if the study's conditions vary the picture."""

@@ -159,9 +159,13 @@ def test_a_full_run_extends_a_trial_without_repeating_a_call(builder):
     trial = builder.audit("--limit", 5)
     assert "A trial on 5 of the 12 items" in trial.stdout and "would take a further" in trial.stderr
     assert len(builder.calls()) == 25
+    page, note = builder.folder / "out" / "report.html", "This is a trial on 5 of the 12 items."
+    assert f"<p>{note}</p>" in page.read_text()
+    assert note in " ".join(in_process("verify", "--artifacts", page.with_name("bundle")).stdout.split())
 
     builder.audit()
 
+    assert "This is a trial" not in page.read_text()
     assert len(builder.calls()) == len(set(builder.calls()))
     builder.audit(output="whole")
     assert builder.bundle() == builder.bundle("whole")
@@ -235,10 +239,13 @@ def test_a_function_that_cannot_take_none_still_gets_its_verdict(builder):
     assert "no_image" not in tabulation_of(builder.folder / "out").audit.design.conditions
 
 
-def test_a_trial_of_a_second_model_is_set_beside_the_same_items_of_the_first(builder):
+def test_a_trial_of_a_second_model_is_set_beside_the_same_items_of_the_first_and_replaces_nothing(builder):
     builder.audit()
+    out = builder.folder / "out"
+    before = builder.bundle(), (out / "report.html").read_bytes()
     builder.audit("--limit", 4, model="control:first-option")
-    assert {counts["expected"] for counts in tabulation_of(builder.folder / "out").table.counts.values()} == {20}
+    assert {counts["expected"] for counts in tabulation_of(out / "trial-4").table.counts.values()} == {20}
+    assert before == (builder.bundle(), (out / "report.html").read_bytes())
 
     assert "has not finished these items" in builder.audit().stderr
 
