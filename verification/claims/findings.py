@@ -18,7 +18,7 @@ from .beside import Figure, outcomes
 from .compared import EITHER_ORDER
 from .grids import Grids
 from .matching import Claim, Settle
-from .non_results import figures_in, is_unknown_macro, kind_under, numbers_the_rows
+from .non_results import figures_in, is_a_place, is_unknown_macro, kind_under, numbers_the_rows
 from .precision import (
     Column,
     Padding,
@@ -40,6 +40,7 @@ from .synonyms import BEST_RANK, P_HOLM, P_RAW, QUALIFIERS, WORST_RANK
 from .targets import P_VALUES, RANKS, Target
 from .vocabulary import SAMPLE_SIZE, LabelReader, flags_of, words
 
+_PLACE_NOT_READ = "it gives a place, which is checked only as a number under `Rank`."
 _SPOKEN = {"estimate": "the estimate", "lower": "the lower bound", "upper": "the upper bound", "spread": "the spread"}
 _QUANTITIES = {
     P_RAW: "the unadjusted p-value",
@@ -100,13 +101,14 @@ class Judge:
     ) -> None:
         self._unit, self._usual_mark, self._largest = table.unit, table.decimal_mark, largest
         self._caption, self._caption_flags, self._studies = caption, flags_of(caption), studies
+        self._said_above = f"{table.title} {caption}"
         self._said_of = cache(said_of)
         self.notes: list[str] = []
 
     def findings(self, claims: Sequence[Claim]) -> Iterator[Finding]:
         groups: dict[_Group, list[_Number]] = defaultdict(list)
         beside: list[tuple[Claim, Target, Printed]] = []
-        numbering = _row_numbers(claims)
+        numbering = _row_numbers(claims, self._said_above)
         for claim, reading in zip(claims, read_claims(claims, self._usual_mark), strict=True):
             if kind := "a row number" if claim.entry.cell in numbering else _other_than_result(claim):
                 yield Finding(self._place(claim), claim.text, "no_result", f"it is {kind}.")
@@ -311,6 +313,8 @@ class Judge:
             )
         elif any(letter.isnumeric() for letter in claim.text) or (not target and is_unknown_macro(claim.text)):
             yield Finding(place, claim.text, "not_checked", claim.why_unmatched or reading, settle=claim.settle)
+        elif any(is_a_place(label.text, claim.text) for label in (*claim.entry.headings, *claim.entry.row_labels)):
+            yield Finding(place, claim.text, "not_checked", _PLACE_NOT_READ)
         elif target and claim.text:
             is_bound = claim.entry.holds_interval or claim.parts
             replayed = claim.count if claim.is_count else target.values.lower if is_bound else target.values.estimate
@@ -342,6 +346,8 @@ def outside_values(
             yield _sample_size(place, size.rstrip(" ,."), labelled.get(cell.text, everything))
         is_understood = bool(label_reader.read(cell.text) or vocabulary.name(cell.text, "study"))
         figures = figures_in(SAMPLE_SIZE.sub(" ", text), is_understood=is_understood)
+        if is_a_place(headings.get(cell, ""), text):
+            yield Finding(place, text, "not_checked", _PLACE_NOT_READ)
         if not is_understood and is_unknown_macro(text):
             yield Finding(place, text, "not_checked", "this macro is not defined in the file, and may print a result.")
         elif figures and (kind := kind_under(headings.get(cell, ""), text)):
@@ -383,13 +389,13 @@ def _choose(claim: Claim, ways: dict[str, Reading], in_column: set[str], in_tabl
     return "its comma or point could mark decimals or thousands. Use a decimal point and no thousands separator."
 
 
-def _row_numbers(claims: Sequence[Claim]) -> set[Cell]:
-    """Return the cells of the first column, if they only number the rows."""
+def _row_numbers(claims: Sequence[Claim], caption: str) -> set[Cell]:
+    """Return the cells of the first column, if they only number the rows. In a leaderboard they are places."""
     first = [claim for claim in claims if claim.entry.column == 0]
     if not first or any(claim.target or claim.meaning.names.keys() & {"endpoint", "part"} for claim in first):
         return set()
     heading = " ".join(label.text for label in first[0].entry.headings)
-    is_numbering = numbers_the_rows(heading, [claim.text for claim in first])
+    is_numbering = numbers_the_rows(heading, [claim.text for claim in first], caption)
     return {claim.entry.cell for claim in first if is_numbering}
 
 

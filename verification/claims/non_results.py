@@ -73,6 +73,13 @@ _KINDS = (
     ),
 )
 _NUMBERING = ("", "n", "no", "nr", "id", "idx", "index", "row", "exp", "experiment")
+_MEDALS = frozenset("🥇🥈🥉")
+_PLACE_IN_WORDS = re.compile("first|second|third|last|best|worst|winner|gold|silver|bronze|(?-i:[IVX]+)", re.IGNORECASE)
+_OF_RANKING = re.compile(
+    r"(?<!signed.)(?<!low.)(?<!log.)\brank(?:s|ed|ings?)?\b(?!.sum|.correlation)|\b(?:leader ?boards?|standings)\b"
+    r"|\b(?:sorted|ordered) (?:by|from)\b",
+    re.IGNORECASE,
+)
 
 # What a label or a note may hold without claiming anything.
 _HARMLESS = re.compile(
@@ -133,11 +140,21 @@ def kind_under(label: str, text: str) -> str | None:
     return next((kind.name for kind in fitting if any(re.fullmatch(kind.form, form) for form in forms)), None)
 
 
-def numbers_the_rows(heading: str, texts: Sequence[str]) -> bool:
-    """Whether a column counts its rows from 0 or 1, under a heading such as `#` or under none."""
+def numbers_the_rows(heading: str, texts: Sequence[str], caption: str) -> bool:
+    """Whether a column counts its rows from 0 or 1, under a heading such as `#` or under none.
+
+    Under a caption that speaks of ranking, a count from 1 gives the models' places, and those are results.
+    """
     numbers = [text.strip("#().") for text in texts if not is_placeholder(text)]
-    is_count = numbers in ([str(start + n) for n in range(len(numbers))] for start in (0, 1))
+    starts = (0,) if _OF_RANKING.search(caption) else (0, 1)
+    is_count = numbers in ([str(start + n) for n in range(len(numbers))] for start in starts)
     return is_count and "%" not in heading and " ".join(heading_words(heading[:LONGEST_HEADING])) in _NUMBERING
+
+
+def is_a_place(heading: str, text: str) -> bool:
+    """Whether a cell ranks a model without digits. A medal always does, but `first` may as well name a visit."""
+    is_headed = heading == "#" or bool(_OF_RANKING.search(heading[:LONGEST_HEADING]))
+    return not _MEDALS.isdisjoint(text) or (is_headed and bool(_PLACE_IN_WORDS.fullmatch(text)))
 
 
 def figures_in(text: str, *, is_understood: bool) -> list[str]:
