@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..formats.errors import InputError
-from ..formats.messages import counted
+from ..formats.messages import counted, printable
 from ..formats.text import text_encoding
 from . import display, options
 from .completion import model_keys, offering
@@ -28,7 +28,7 @@ _NEED_DATA_JSON = ("output_dir", "output_experiment", "max_images", "protocol")
 _WIDTH = 80
 _FOOTER = (
     "Ready means that its packages, and any key, are here. Access to the model and the size of your device are not "
-    "checked. Run pip in a clone of Counterproof, with a new virtual environment for each file in environments/."
+    "checked. Use a new virtual environment for each file in environments/."
 )
 
 
@@ -279,7 +279,7 @@ def models(as_json: bool) -> None:
         _field("tested", each.entry.tested.words)
         _field("missing", ", ".join(each.missing))
         for command in each.commands:
-            _field("run", command)
+            click.echo(printable(f"  run      {command}"))  # unwrapped, to be copied
         _field("note", " ".join(each.notes))
     display.say("", *textwrap.wrap(_FOOTER, _WIDTH))
 

@@ -124,7 +124,7 @@ def read_sheet(path: Path, required: Sequence[Title]) -> Sheet:
         table_file = resolve_name("counterproof.importers.tables:TableFile")
     except ModuleNotFoundError:
         raise UsageError(
-            f"{path}: reading a workbook needs the installed kit. Save it as CSV, or run: pip install counterproof"
+            f"{path}: reading a workbook needs the installed kit. Save it as CSV, or install Counterproof."
         ) from None
     return table_file(path, data).sheet(required)
 

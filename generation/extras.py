@@ -1,19 +1,57 @@
 """Give a clear message when an optional library is not installed, or fails."""
 
+import json
+import re
 import sys
+import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
+from importlib import metadata
 from importlib.util import find_spec
+from itertools import chain
 
 from ..formats.errors import CounterproofError, InputError, UsageError
+from ..formats.locations import PACKAGE_ROOT
+
+_PROJECT_FILE = PACKAGE_ROOT / "pyproject.toml"
 
 
 def install_command(extra: str) -> str:
-    return f'pip install ".[{extra}]"'
+    """Name an extra's own packages. Counterproof is on no index, and only some users have a clone of it."""
+    packages = " ".join(f'"{each}"' for each in dict.fromkeys(_packages_of(extra)))
+    return f"pip install {packages}" if packages else f'pip install "{own_source()}[{extra}]"'
 
 
 def install_advice(command: str) -> str:
-    return f"In a clone of Counterproof, run: {command}"
+    return f"Run: {command}"
+
+
+def own_source() -> str:
+    """Return what to give pip to install this copy elsewhere: its clone, or the wheel or URL that it came from."""
+    if not _PROJECT_FILE.exists():
+        with suppress(metadata.PackageNotFoundError, KeyError, ValueError):
+            origin = json.loads(metadata.distribution("counterproof").read_text("direct_url.json") or "")
+            control = origin.get("vcs_info")
+            return f"{control['vcs']}+{origin['url']}@{control['commit_id']}" if control else origin["url"]
+        return "PATH_TO_COUNTERPROOF"
+    return str(PACKAGE_ROOT)
+
+
+def _packages_of(extra: str) -> Iterator[str]:
+    for each in _requirements_of(extra):
+        if included := re.fullmatch(r"counterproof\[(.*)\]", each):
+            yield from chain.from_iterable(map(_packages_of, included[1].split(",")))
+        else:
+            yield each
+
+
+def _requirements_of(extra: str) -> list[str]:
+    if _PROJECT_FILE.exists():
+        return tomllib.loads(_PROJECT_FILE.read_text("utf-8"))["project"]["optional-dependencies"][extra]
+    with suppress(metadata.PackageNotFoundError):
+        listed = (each.partition(";") for each in metadata.requires("counterproof") or ())
+        return [requirement.strip() for requirement, _, marker in listed if marker.strip() == f'extra == "{extra}"']
+    return []
 
 
 @contextmanager

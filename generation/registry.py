@@ -9,13 +9,14 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from ..formats.errors import UsageError
+from ..formats.locations import PACKAGE_ROOT
 from .backends import BACKENDS, describe_transformers
 from .backends.base import Backend, Model, ModelOptions
 from .backends.clouds import choose_service, describe_hosted
 from .backends.function import control_readers
 from .backends.hosted import Service, SettingError
 from .backends.services import GeminiBackend, OpenAIBackend
-from .extras import install_command
+from .extras import install_command, own_source
 from .versions import Requirement
 
 
@@ -62,7 +63,7 @@ class LocalEntry(Entry):
     reads_image_file: bool = False
 
     def install_command(self) -> str:
-        return f"pip install . -r environments/{self.environment}.txt"
+        return f'pip install "{own_source()}" -r "{PACKAGE_ROOT / "environments" / self.environment}.txt"'
 
     def describe(self, target: str, options: ModelOptions) -> Model:
         options = options if self.batches else replace(options, batch_size=None)
@@ -91,7 +92,7 @@ class Readiness(NamedTuple):
     entry: Entry
     missing: tuple[str, ...]
     commands: tuple[str, ...]
-    """The commands that supply what is missing. Each is run in a clone of Counterproof."""
+    """The commands that supply what is missing."""
 
     @property
     def notes(self) -> list[str]:
@@ -261,6 +262,5 @@ def _readiness(entry: LocalEntry | HostedEntry) -> Readiness:
 
 def _require_packages(entry: LocalEntry | HostedEntry) -> None:
     if missing := entry.missing_packages():
-        place = "a new virtual environment and " if isinstance(entry, LocalEntry) else ""
-        advice = f"In {place}a clone of Counterproof, run: {entry.install_command()}"
-        raise UsageError(f"{entry.key}: needs {', '.join(missing)}. {advice}")
+        advice = "In a new virtual environment, run" if isinstance(entry, LocalEntry) else "Run"
+        raise UsageError(f"{entry.key}: needs {', '.join(missing)}. {advice}: {entry.install_command()}")

@@ -17,7 +17,7 @@ from ...formats.files import StrPath, optional_path
 from ...formats.messages import Progress
 from ...formats.submission import CHEXBERT
 from ...formats.writing import refuse_overwrite
-from ..extras import install_advice, install_command, third_party
+from ..extras import install_advice, install_command, own_source, third_party
 
 if TYPE_CHECKING:
     from .chexbert import Chexbert
@@ -52,7 +52,7 @@ def require_packages(tool: str) -> None:
     if tool == "radgraph_f1" and _transformers_major() >= 5:
         raise UsageError(
             f"radgraph_f1 needs transformers 4, but this is {version('transformers')}. In an environment of its "
-            'own, in a clone of Counterproof, run: pip install ".[radgraph]"'
+            f'own, run: {install_command("radgraph")} "{own_source()}"'
         )
 
 

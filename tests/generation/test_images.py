@@ -159,7 +159,7 @@ def test_unusable_dicom_says_why():
 def test_without_pydicom_the_message_names_the_extra(monkeypatch):
     for module in ("pydicom", "pydicom.pixels"):
         monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(InputError, match=r'pip install "\.\[dicom\]"'):
+    with pytest.raises(InputError, match='pip install "pydicom>=3"'):
         decoded(bytes(128) + b"DICM")
 
 

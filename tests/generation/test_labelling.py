@@ -121,5 +121,5 @@ def test_without_torch_the_rules_work_and_chexbert_gives_the_install_command(rep
     command = (sys.executable, "-c", program, "label", reports, "--output", "labels.jsonl")
     assert run(*command, cwd=reports.parent).returncode == 0
     done = run(*command, "--labeller", "chexbert", cwd=reports.parent)
-    assert done.returncode == 2 and 'pip install ".[hf]"' in done.stderr
+    assert done.returncode == 2 and '"torch>=' in done.stderr
     assert json.loads(reports.with_name("labels.jsonl").read_text())["labels"] == LABELS

@@ -105,7 +105,7 @@ def _tables_by_the_kit(truth: Path, study: Study) -> list[TruthTable]:
     except ModuleNotFoundError:
         raise InputError(
             f"{truth}: is not a plain table of the items of {study.name}, with the column `item`. The installed kit "
-            "also reads the author's own file: pip install counterproof"
+            "also reads the author's own file."
         ) from None
 
 

@@ -420,4 +420,4 @@ def test_a_plain_install_gates_without_lpips_and_is_told_of_the_extra(tmp_path):
     (row,) = rows_of(tmp_path / "gated")
     assert "0 of 1 pair passed" in gated.stdout
     assert (row["passed_qc"], row["ssim"], row["lpips"], row["reason"]) == ("false", "1.0", "", "lpips not measured")
-    assert edited.returncode == 2 and 'pip install ".[edit]"' in edited.stderr
+    assert edited.returncode == 2 and '"diffusers>=' in edited.stderr

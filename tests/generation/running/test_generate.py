@@ -33,6 +33,7 @@ from counterproof.formats.writing import dump_json
 from counterproof.generation import generate
 from counterproof.generation.backends import BACKENDS, Kind
 from counterproof.generation.backends.base import Backend, Model, OutOfMemory, Reply
+from counterproof.generation.extras import install_command
 from counterproof.generation.occlusion import pictures
 from counterproof.generation.occlusion.studies import init_occlusion
 from counterproof.generation.progress import Watcher
@@ -378,7 +379,7 @@ def test_a_missing_extra_gives_the_install_command(study, dataset, tmp_path, ext
     arguments = ("--study", study, "--images", dataset, "--model", f"{extra}:name", "--output", tmp_path / "run")
     done = run(sys.executable, "-c", program, "generate", *arguments, "--base-url", "http://127.0.0.1:9", cwd=tmp_path)
     assert done.returncode == 2
-    assert f'pip install ".[{extra}]"' in done.stderr
+    assert install_command(extra) in done.stderr
 
 
 def test_a_dry_run_counts_the_calls_that_remain_and_writes_nothing(study, dataset, tmp_path):

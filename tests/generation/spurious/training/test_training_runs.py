@@ -248,7 +248,7 @@ def test_a_study_without_concepts_trains_the_baselines_only(data, tmp_path, caps
 def test_a_missing_extra_gets_the_install_command_and_help_needs_none():
     script = "import sys; sys.modules['torch'] = None; from counterproof.cli import main; sys.exit(main())"
     done = run(sys.executable, "-c", script, "train", "--study", "a", "--output", "b")
-    assert done.returncode == 2 and 'pip install ".[train]"' in done.stderr
+    assert done.returncode == 2 and 'pip install "optuna>=' in done.stderr
     assert "--slurm-option" in run(sys.executable, "-c", script, "train", "--help").stdout
 
 
