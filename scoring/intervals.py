@@ -98,9 +98,8 @@ def point_estimate(measure: Measure) -> Estimate:
     value, units, at = measure.value(), measure.units.values(), measure.denominator
     counts = [1] * len(units) if at is None else [tallies[at] for _, tallies in units]
     reason = measure.why_undefined if value is None else None
-    return Estimate(
-        value, None, None, sum(counts), len({unit.source for unit in compress(units, counts)}), reason=reason
-    )
+    sources = measure.sources() if at is None and not measure.is_sum else {u.source for u in compress(units, counts)}
+    return Estimate(value, None, None, sum(counts), len(sources), reason=reason)
 
 
 def with_percentiles(cell: Estimate, ordered: Sequence[float], tolerance: float) -> Estimate:

@@ -18,15 +18,22 @@ class ScoredUnits(dict[str, Unit]):
     def __init__(self, units: Iterable[tuple[str, Unit]], classes: Sequence["ScoredUnits"] = ()) -> None:
         super().__init__(units)
         self.classes, self._values = classes, dict[CurveStatistic, float | None]()
+        for each in classes:
+            if list(each) == list(self):  # as is usual, and numbering the sources again would be slow
+                each.sources, each._owners = self.sources, self._owners
 
     @cached_property
     def sources(self) -> list[str]:
         return sorted(set(map(itemgetter(0), self.values())))
 
     @cached_property
+    def _owners(self) -> Sequence[int]:
+        """The position of each unit's source."""
+        return array("I", _positions(map(itemgetter(0), self.values()), self.sources))
+
+    @cached_property
     def _sorted(self) -> Scored:
-        sources = _positions(list(map(itemgetter(0), self.values())), self.sources)
-        scored = Scored.of(sources, list(map(itemgetter(1), self.values())))
+        scored = Scored.of(self._owners, list(map(itemgetter(1), self.values())))
         return _in_arrays(_in_arrays(scored).from_the_highest())
 
     def among(self, sources: Sequence[str]) -> Scored:
@@ -65,5 +72,5 @@ def _in_arrays(scored: Scored) -> Scored:
     return Scored(array("I", scored.sources), array("d", scored.scores), array("B", scored.truths))
 
 
-def _positions(names: Sequence[str], among: Sequence[str]) -> list[int]:
+def _positions(names: Iterable[str], among: Sequence[str]) -> list[int]:
     return list(map({name: at for at, name in enumerate(among)}.__getitem__, names))
