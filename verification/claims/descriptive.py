@@ -64,6 +64,8 @@ class _Count(NamedTuple):
     """The row or column of its cohort."""
     cohort: str
     """The words that name its cohort."""
+    is_whole: bool = False
+    """Whether its one label names a count, with no section above that could make it a part or a share."""
 
     @property
     def within(self) -> str:
@@ -116,7 +118,7 @@ def _differing(finding: Finding, count: _Count, held: set[int], agreeing: Sequen
     """Judge a count that differs. It is wrong only if it surely counts the bundle's patients, and else unchecked."""
     what = " or ".join(_SPOKEN[part] for part in count.parts) + f" with {count.within}" * bool(count.within)
     cause = f"the count is printed as {count.printed}, but the bundle has {some_of(map(str, sorted(held)))} {what}."
-    is_sure = count.cohort in (*_TESTED, *_WHOLE) and any(each.line == count.line for each in agreeing)
+    is_sure = count.is_whole and count.cohort in (*_TESTED, *_WHOLE) and count.line in (its.line for its in agreeing)
     if is_sure and count.parts == (SOURCES,) and count.printed == _whole_number(finding.printed):
         return Finding(finding.place, finding.printed, "failed", cause)
     return Finding(finding.place, finding.printed, "not_checked", f"{cause} It may count something else.")
@@ -124,7 +126,9 @@ def _differing(finding: Finding, count: _Count, held: set[int], agreeing: Sequen
 
 def _is_share(text: str, count: _Count, studies: Sequence[ReplayedStudy]) -> bool:
     """Say whether the text is the count's percentage, as the `45.0` in `9 (45.0)` is."""
-    totals = _held(count._replace(group="", class_name=""), studies)
+    # A count of patients is a share of the patients, and never of the images.
+    ways = [each for part in count.parts if count.printed in _held(each := count._replace(parts=(part,)), studies)]
+    totals = {total for each in ways for total in _held(each._replace(group="", class_name=""), studies)}
     figures = [reading[0] for reading in readings(text.strip("()[] ")).values()]
     return any(agrees(figure, count.printed / total, percent=True) for figure in figures for total in totals)
 
@@ -165,9 +169,12 @@ def _count_in(claim: Claim) -> _Count | None:
     for labels, others, line in (way for way in ways if way[0]):
         cohort, name = _words(" ".join(label.text for label in others)), _words(labels[-1].text)
         if (meaning := labels[-1].meaning) and meaning.names.keys() & {"group", "class"}:
-            return _Count(entry.cell, printed, (UNITS, SOURCES), *within, line, cohort)
+            named = (parts for parts, pattern in _TOTALS.items() if re.search(rf"\b(?:{pattern})\b", name))
+            return _Count(entry.cell, printed, next(named, (UNITS, SOURCES)), *within, line, cohort)
+        is_whole = len(labels) == 1 and not any("%" in label.text for label in (*labels, *others))
         meant = (parts for parts, pattern in _TOTALS.items() if re.fullmatch(pattern, name))
-        found += [_Count(entry.cell, printed, parts, "", "", line, cohort) for parts in meant if not any(within)]
+        counts = (_Count(entry.cell, printed, parts, "", "", line, cohort, is_whole) for parts in meant)
+        found += () if any(within) else counts
     # Where the labels `Patients` and `Total` cross, the more specific one says what is counted.
     return min(found, key=lambda count: len(count.parts), default=None)
 

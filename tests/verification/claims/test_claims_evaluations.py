@@ -249,6 +249,8 @@ def test_subgroups_and_classes_are_counted_in_a_table_of_the_patients(tally, tmp
     table = "Characteristic|Test // Patients|200 // Female|133 (44.3) // Pneumonia|90 (30.0%) // Smokers|12"
     assert tally(table, study=study) == (5, 0, 0)
     assert tally(table.replace("44.3", "45.3"), study=study) == (4, 0, 1)
+    assert tally(table.replace("44.3", "66.5"), study=study) == (4, 0, 1)  # images, as a share of patients
+    assert tally(table.replace("Female", "Female patients"), study=study) == (3, 0, 2)
     assert tally(table.replace("133", "134"), study=study) == (3, 0, 2)
     assert tally(table.replace("90 (30.0", "93 (31.0"), study=study) == (3, 0, 2)
 

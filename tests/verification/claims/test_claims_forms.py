@@ -232,6 +232,8 @@ def test_a_table_about_other_data_is_incomplete_until_its_option_says_otherwise(
         ("Dataset statistics. :: Split|Patients|Images // Validation|20|40 // Test|25|50", (0, 0, 2)),
         ("Demographics. :: |Train (n=20)|Test (n=25) // Age|61.2|60.3", (0, 0, 1)),
         ("Demographics. :: |Test // Patients|25 // Age|40", (0, 0, 2)),
+        ("Demographics. :: |Test // Images|40 // Patients|20 // Excluded| // Patients|5", (2, 0, 1)),
+        ("Demographics. :: |Test // Images|40 // Patients (%)|100", (1, 0, 1)),
         ("Patient characteristics. :: |Train|Test // Patients|800|25", (0, 0, 2)),
         ("Patient characteristics. :: Group|Patients|Yield // Men|20|0.71", (0, 0, 1)),
         ("Patient characteristics. :: Group|Patients|Sensitivity // Men|20|71", (0, 0, 2)),
