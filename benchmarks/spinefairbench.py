@@ -53,7 +53,8 @@ def measure(release: Path, scratch: Path) -> None:
         "noise-floor": (*REVIEWER, "noise-floor", "--artifacts", release),
         "report": (counterproof, "report", "--artifacts", release, "--output", scratch / "report.html"),
     }
-    usage = {name: median_of(runs) for name, runs in usages_in_turns(commands, rounds=3).items()}
+    # A part of a scope is scored but gets no rank, for which `score` exits with 3.
+    usage = {name: median_of(runs) for name, runs in usages_in_turns(commands, rounds=3, exit_codes=(0, 3)).items()}
     for name, (wall, processor, megabytes) in usage.items():
         print(f"{name:<12}{wall:6.2f} s {processor:6.2f} processor s {megabytes:5.0f} MB in its largest process")
     table2 = usage["table2"]

@@ -43,21 +43,23 @@ def build_release(folder: Path, sources: int, *, filler_bytes: int) -> None:
     subprocess.run([sys.executable, "-m", "synthetic_spine", "--out", folder, *scale], cwd=ROOT / "tests", check=True)
 
 
-def usage_of(command: Command, *, cwd: Path | None = None) -> Usage:
+def usage_of(command: Command, *, cwd: Path | None = None, exit_codes: Sequence[int] = (0,)) -> Usage:
     """Run a command, and return what the system counted for it and its workers. Measuring so costs nothing."""
     start = time.perf_counter()
     process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, used = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode not in exit_codes:
         raise subprocess.CalledProcessError(process.returncode, command)
     largest = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return Usage(time.perf_counter() - start, used.ru_utime + used.ru_stime, largest / 1e6)
 
 
-def usages_in_turns(commands: Mapping[str, Command], *, rounds: int, cwd: Path = ROOT) -> dict[str, list[Usage]]:
+def usages_in_turns(
+    commands: Mapping[str, Command], *, rounds: int, cwd: Path = ROOT, exit_codes: Sequence[int] = (0,)
+) -> dict[str, list[Usage]]:
     """Run the commands in turn, once to warm the file cache and then `rounds` times more."""
-    runs = [[usage_of(command, cwd=cwd) for command in commands.values()] for _ in range(rounds + 1)]
+    runs = [[usage_of(each, cwd=cwd, exit_codes=exit_codes) for each in commands.values()] for _ in range(rounds + 1)]
     return {name: [each[at] for each in runs[1:]] for at, name in enumerate(commands)}
 
 
