@@ -213,6 +213,6 @@ def test_a_reviewer_with_no_packages_checks_the_counts_by_the_outputs_or_by_a_ta
     for truth in (outputs, tmp_path / "t.csv", tmp_path / "t.jsonl"):
         assert "PASSED       references:" in reviewer("--artifacts", bundle, "--truth", truth).stdout
     refused = reviewer("--artifacts", bundle, "--truth", tmp_path / "t.xlsx")
-    assert refused.returncode == 2 and "install Counterproof" in refused.stderr
+    assert refused.returncode == 2 and "pip install openpyxl" in refused.stderr
     installed = counterproof("verify", "--artifacts", bundle, "--truth", tmp_path / "t.xlsx")
     assert "PASSED       references:" in installed.stdout
