@@ -81,7 +81,7 @@ def _filled(table: Table, column: int) -> list[str]:
 
 
 def _sources(table: Table, images: Mapping[str, str], options: EvaluationOptions, summary: list[str]) -> dict[str, str]:
-    """Where nothing names the patients, the questions on one image are known to share one."""
+    """Return each item's source. Where nothing names the patients, the questions on one image share a source."""
     if source_column(table, options) is not None or options.source_pattern:
         return find_sources([table], table.items, options, summary)
     rows = {images[item]: at for at, item in enumerate(table.items)}

@@ -18,7 +18,7 @@ ByClass = dict[str, list[float | None]]
 class Layout(NamedTuple):
     scores: Mapping[str, int]
     decisions: Mapping[str, int]
-    """Each is the column of each class."""
+    """This and `scores` give each class's column."""
     labels: int | None = None
 
 
@@ -57,7 +57,7 @@ class Predictions:
         return found
 
     def layout(self, classes: Sequence[str], other_labels: Sequence[str]) -> Layout:
-        """Raises UsageError unless the columns give scores or decisions for these classes in just one way."""
+        """Find each class's score and decision. Raises UsageError unless the columns give them in just one way."""
         if self.is_untitled and len(self.titles) > 1:
             groups = {BARE: self._in_order(classes)}
         else:
@@ -102,7 +102,7 @@ class Predictions:
         )
 
     def beside_possible_truth(self, layout: Layout) -> list[str]:
-        """Return the titles that were passed over for decisions whose own titles could as well be the truth's."""
+        """Return the unused columns' titles, if the columns read as decisions could be a copy of the truth."""
         used = [*layout.decisions.values()] if layout.labels is None else [layout.labels]
         if layout.scores or any(at not in self.roles or self.roles[at].role == PREDICTED for at in used):
             return []

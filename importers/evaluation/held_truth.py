@@ -22,7 +22,7 @@ _OPTIONS = {
     "by_position": Node.flag,
     "ignore_columns": Node.names,
 }
-"""Those that bear on the truth, each with its reader. None names a file."""
+"""The options that bear on the truth, each with its reader. None of them names a file."""
 
 
 def options_for_truth(options: EvaluationOptions) -> dict[str, Any]:

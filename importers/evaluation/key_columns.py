@@ -22,7 +22,7 @@ class Table:
 
     sheet: Sheet
     keys: dict[str, int] = field(default_factory=dict)
-    """The columns of the model, condition, run and dataset, where it has them."""
+    """The columns that name the model, condition, run and dataset, for those that the table has."""
     item: int | None = None
     is_item_named: bool = False
     """Says that a flag named the item's column, so that its numbers are ids even if they count the rows."""

@@ -38,7 +38,7 @@ class RawPredictions(Importer):
 
     @staticmethod
     def recognises(listing: Listing, options: ReadOptions) -> bool:
-        """Anything that is not our own JSON may be predictions."""
+        """Say whether the path may hold predictions, as anything but our own JSON may."""
         path = submission_file(listing.path)
         if listing.path.is_dir():
             return not path.exists()

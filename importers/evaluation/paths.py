@@ -24,7 +24,7 @@ class Listed(NamedTuple):
     given: Given
     place: str
     names: dict[str, str]
-    """Its model, condition, run and dataset, as far as a flag, a pattern or a mapping states them."""
+    """The file's model, condition, run and dataset, as far as a flag, a pattern or a mapping states them."""
     stem: str
     """Names the model if nothing else does."""
 

@@ -50,7 +50,7 @@ def agreed(
 
 
 def loosely(cell: str) -> str:
-    """Return a cell without what saving it again may change."""
+    """Return a cell without its case, spaces, leading zeros or `.0`, which saving it again may change."""
     return "".join(without_point(cell).casefold().split()).lstrip("0")
 
 

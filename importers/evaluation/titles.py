@@ -31,7 +31,7 @@ SPLITS = {
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "tune", "tuning"), "validation"),
     **dict.fromkeys(("test", "testing", "holdout"), "test"),
 }
-"""These are cells, which say what part of a dataset an item is in."""
+"""These are not titles, but cells that say which part of a dataset an item is in."""
 USUAL = CONTENTS | {*ITEMS, "source", "patientid", *(title for titles in KEYS.values() for title in titles)}
 
 

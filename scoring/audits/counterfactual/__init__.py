@@ -170,7 +170,7 @@ class CounterfactualIds(IdLayout):
         return {PAIR: dict.fromkeys(pair.id for pair in design.pairs), IMAGE: dict(design.inputs().images)}
 
     def alias_endings(self, study: Study) -> Mapping[str, str]:
-        """The first design knows a pair's edit only from the end of its id."""
+        """Keep the end of each pair's id, since the first design knows the edit only from that."""
         if study.definitions.get("endpoints") != counterfactual.PAIRS_ONLY:
             return {}
         edits = {pair: pair.removeprefix(f"{source}__") for pair, source in counterfactual.parse_sources(study).items()}

@@ -67,7 +67,7 @@ class Answers(Evaluation, TextAudit):  # pyright: ignore[reportIncompatibleVaria
         return {ACCURACY: Measure(units, share, why_empty=why_empty)}
 
     def blind_baselines(self) -> dict[str, Outputs]:
-        """The reply is the same for every question. Among equally common answers it is the first in sorted order."""
+        """Give the commonest answer to every question. Among equally common ones, the first in sorted order wins."""
         counts = Counter(answer for key in self.keys.values() for answer in _as_replies(key))
         if not counts:
             return {}

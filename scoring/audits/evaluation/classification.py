@@ -319,7 +319,7 @@ class Classification(Evaluation):
         return None
 
     def is_incomplete(self, output: Output) -> bool:
-        """An output that has any score, decision or threshold needs one for every class."""
+        """Say whether an output has no score or decision, or has values for only some of the classes."""
         values = output.values or {}
         counts = [sum(map(values.__contains__, keys)) for keys in self._keys.values()]
         return not any(counts[:2]) or not {0, len(self.classes)}.issuperset(counts)

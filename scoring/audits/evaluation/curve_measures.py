@@ -68,7 +68,7 @@ class CurveMeasure(Measure):
 
 
 def _in_arrays(scored: Scored) -> Scored:
-    """A list only points to its numbers, which lie all over the memory and are slow to fetch in a new order."""
+    """Copy the lists into arrays. A list's numbers lie all over the memory, and are slow to fetch in a new order."""
     return Scored(array("I", scored.sources), array("d", scored.scores), array("B", scored.truths))
 
 

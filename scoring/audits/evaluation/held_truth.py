@@ -46,7 +46,7 @@ def labels_of(study: Study) -> Labels:
 
 
 def label_in(truth: Any) -> Any:
-    """Leave out a question's options, which are no secret, and which a file of answers need not have."""
+    """Return the secret part of a truth. A question's options are no secret, and a file of answers may lack them."""
     return truth.get("accepted") if isinstance(truth, dict) else truth
 
 

@@ -93,7 +93,7 @@ class Measurements(Evaluation):
         return POPULATION if is_a_deviation and self._convention == POPULATION else None
 
     def own_faults(self, submission: Submission) -> list[str]:
-        """A model may lack a metric altogether. If it lacks only some values, it may have left out its worst."""
+        """Object to a model that lacks only some of a metric's values, since it may have left out its worst."""
         answers = submission.answers()
         given = {(slot.condition, metric) for slot, output in answers.items() for metric in output.values or ()}
         lacking: dict[str, list[str]] = {}

@@ -33,7 +33,7 @@ TEXT, POSITION, ANY_PICTURE = "reads_the_text", "prefers_a_position", "needs_any
 _MARGIN = 0.1
 """A gain is as good as none if it is under this share of the gain that was there to be had."""
 _FEWEST_UNCHANGED = 29
-"""If the image mended a tenth of the errors, this many would all stay as they are under 5% of the time."""
+"""If the image mended a tenth of all errors, the chance that this many all stay unchanged would be under 5%."""
 _SAME_SCORE = 1e-6  # a score's last digits depend on what else is in its batch
 _MEANINGS = {
     SAME: "share of the answers that are the same as with the right image",
@@ -149,7 +149,7 @@ class Reliance:
         }
 
     def _gain(self, submission: Submission, measures: Mapping[Endpoint, Measure], versus: str) -> Gain:
-        """An unanswered item takes the outcome that makes the gain least, and for the upper bound most."""
+        """Measure the gain twice, with the unanswered items filled in to make it least and to make it most."""
         sides = []
         for role in (BASELINE, versus):
             whole, lowest, highest = measures[self._main(role)], {}, {}
@@ -294,7 +294,7 @@ class Reliance:
         return Verdict(name, finding, habit, headline, [*filter(None, [remark]), *details])
 
     def _errors(self, measure: Measure) -> int:
-        """Count the patients on whom the right image had something to mend."""
+        """Count the images on which the model was wrong without the right one, and at most two for each source."""
         first = next(iter(measure.runs.values())) if isinstance(measure, OverRuns) else measure
         images: dict[str, set[str]] = {}
         for item, (source, tallies) in first.units.items():

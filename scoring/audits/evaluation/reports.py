@@ -35,7 +35,7 @@ ENDPOINTS = "reports-v1"
 COUNTS, IMPORTED = "report_counts", "report_scores"
 """The keys of an output's metadata for what stands in for a withheld reference, and for the author's own scores."""
 UNRANKED = "_unranked"
-"""Ends the name of the figure that stands beside one to which a failed reply or a missing score leaves no value."""
+"""The suffix of an unranked figure, given where a failed reply or a missing score leaves the ranked one undefined."""
 REFERENCE_TITLES = (
     *("reference", "references", "reference_report", "reference_text", "ref", "ground_truth", "ground_truth_report"),
     *("gt", "gts", "gt_report", "true_report", "target_report", "gold", "gold_report"),
@@ -181,7 +181,7 @@ class Reports(Evaluation, TextAudit):  # pyright: ignore[reportIncompatibleVaria
         return found | ({"metadata": metadata} if metadata else {})
 
     def measure_run(self, outputs: Outputs) -> dict[Endpoint, Measure]:
-        """A failed reply shares no word with its reference, and is wrong on every class."""
+        """Measure one run. A failed reply shares no word with its reference, and is wrong on every class."""
         endpoints = self.plain_endpoints()
         statuses = (OK, *FAILURES) if self.charges_failures else (OK,)
         scored = {item: each for item in self._items if (each := outputs.get(item)) and each.status in statuses}
