@@ -40,13 +40,15 @@ DOCUMENTED = {
 }
 """The names that the docs tell users to import. No other Python name is public."""
 NAMES = [f"{module}.{name}" for module, names in DOCUMENTED.items() for name in names]
+UNDOCUMENTED = tuple(f"scoring.evaluate().{field}" for field in ("bootstrap", "notes", "papers", "studies", "summary"))
+"""Fields that no doc shows, and that lead into the engine's own types."""
 ADDED = Path(__file__).with_suffix(".json")
 RELEASED = sorted(ADDED.parent.glob(f"released/*/{ADDED.name}"))
 REQUIRED = {"required": True}
 
 
 def surface():
-    facts = dict(_python_names())
+    facts = {name: terms for name, terms in _python_names() if not name.startswith(UNDOCUMENTED)}
     facts |= _click_command("counterproof", counterproof)
     facts |= _argparse_command("reviewer_verify.py", build_parser("reviewer_verify.py"))
     return dict(sorted(facts.items()))

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from in_process import in_process
 from support import SMOLVLM, contents, load, require_hub_model, reviewer, sha256, statuses_of
 
 from counterproof.formats import UsageError
@@ -24,6 +25,12 @@ RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("released/*
 FIRST, *LATER = RELEASES
 every_release = pytest.mark.parametrize("stored", RELEASES, ids=lambda path: path.name)
 later_releases = pytest.mark.parametrize("stored", LATER, ids=lambda path: path.name)
+every_evaluation = pytest.mark.parametrize(
+    "stored", sorted(FIRST.parent.glob("*/evaluations/*")), ids=lambda path: f"{path.parents[1].name}-{path.name}"
+)
+every_audit = pytest.mark.parametrize(
+    "stored", [path for path in RELEASES if (path / "audit").is_dir()], ids=lambda path: path.name
+)
 WORDING = ("warnings", "not_comparable_because", "because", "reason", "meaning")
 
 
@@ -52,7 +59,8 @@ def test_its_bundle_verifies_with_no_packages(stored):
 @every_release
 @pytest.mark.slow
 def test_a_later_version_of_its_bundle_keeps_its_definitions_and_its_bytes(stored, tmp_path):
-    again = freeze(stored / "bundle", output=tmp_path / "again", publish="ids,references")
+    withholds = any("withheld" in load(study) for study in stored.glob("bundle/studies/*/study.json"))
+    again = freeze(stored / "bundle", output=tmp_path / "again", publish=() if withholds else "ids,references")
     assert contents(again.path) == contents(stored / "bundle")
 
 
@@ -171,3 +179,28 @@ def test_the_first_half_finished_run_resumes(tmp_path):
     assert replies.startswith((FIRST / "run" / "replies.jsonl").read_bytes()) and replies.count(b"\n") == 3
     with pytest.raises(UsageError, match="occlusion-v1 scores no others"):
         generate(FIRST / "study", conditions=["ro_p100"], **options)
+
+
+@every_evaluation
+@pytest.mark.slow
+def test_its_evaluation_verifies_and_gives_a_newcomer_every_key_and_number_of_its_score(stored, tmp_path):
+    truth = ("--truth", stored / "truth.csv") if stored.name in ("reports", "hidden") else ()
+    assert reviewer("--artifacts", stored / "release.zip", *truth).returncode == 0
+    inputs = ("--submission", stored / "newcomer.csv", "--artifacts", stored / "release.zip", *truth)
+    assert in_process("score", *inputs, "--output", tmp_path / "score.json").returncode == 0
+    then, now = facts(load(stored / "score.json")), facts(load(tmp_path / "score.json"))
+    assert {place: now.get(place, "gone") for place in then} == then
+
+
+@every_audit
+@pytest.mark.slow
+def test_its_trial_of_an_audit_goes_on_and_keeps_its_replies(stored, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(stored, tmp_path / "copy"))
+    (journal,) = Path("audit").glob("runs/*/replies.jsonl")
+    held = journal.read_bytes()
+    assert verify(Path("audit/bundle")).ok
+
+    assert in_process(*Path("audit.txt").read_text().split()).returncode == 0
+
+    assert journal.read_bytes().startswith(held) and journal.read_bytes() != held
+    assert verify(Path("audit/bundle")).ok

@@ -22,6 +22,7 @@ from PIL import Image
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tests"))
 
+from evaluation_tables import evaluated  # noqa: E402
 from public_surface import ADDED, surface, write_listing  # noqa: E402
 
 from counterproof import __version__  # noqa: E402
@@ -40,6 +41,10 @@ def erratic(image, prompt):
 
 def blind(image, prompt):
     return "Pleural effusion and a mass."
+
+
+def brightness(image):
+    return {"Wide": sum(image.convert("L").tobytes()) / (255 * image.width * image.height)}
 '''
 TRAINING = {"backbone": "tiny-random-clip", "architecture": ["vlm"], "frozen": True, "changes": ["image_size=32"]}
 # Each run is stored as an interruption left it, and the bundle holds what it came to when left alone.
@@ -47,6 +52,16 @@ RUNS = {
     "occlusion": {"images": "films", "model": "python:readers.py:erratic", "name": "Zoë's control"},
     "counterfactual": {"model": "control:noisy"},
 }
+EVALUATIONS = {
+    "classification": {"kind": "classification", "runs": 2},
+    "reports": {"kind": "reports"},
+    "answers": {"kind": "answers", "conditions": ["baseline", "swapped"]},
+    "scores": {"kind": "scores", "names": ["dice", "overlap"]},
+    "hidden": {"kind": "classification", "names": ["Edema", "Mass", "Nodule"], "withhold": "truth"},
+}
+AUDIT = "audit --model python:readers.py:brightness --truth wide.csv --images classes --conditions baseline,swapped"
+# The carried verifier would be five sixths of an archive, and no later release reads it.
+without_verifier = patch("counterproof.publishing.release.writing.carried_verifier", lambda studies: {})
 
 
 def command(line):
@@ -105,8 +120,6 @@ def write_runs(scratch):
     watcher.progress = interrupt_halfway
     with contextlib.suppress(KeyboardInterrupt):
         train_into(Path("runs/spurious"), watcher)
-    for lock in Path("runs").glob("*/.lock"):
-        lock.unlink()
 
 
 def write_labelled_submission(scratch):
@@ -142,10 +155,33 @@ def write_bundles(scratch):
     command(f"{freeze} --output bundle")
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", key], check=True)
     write_text("allowed_signers", f"synthetic {key.with_suffix('.pub').read_text().strip()}\n")
-    # The carried verifier would be five sixths of the archive, and no later release reads it.
-    with patch("counterproof.publishing.release.writing.carried_verifier", lambda studies: {}):
+    with without_verifier:
         command(f"{freeze} --sign {shlex.quote(str(key))} --title 'Synthetic audits' --output release.zip")
     command("score --submission submission.json --artifacts bundle --output score.json")
+
+
+def write_evaluations():
+    """A release of each kind that `evaluate` writes, with a newcomer's raw predictions and their score."""
+    for name, options in EVALUATIONS.items():
+        (folder := Path("evaluations", name)).mkdir(parents=True)
+        with without_verifier:
+            evaluated(folder, output=folder / "release.zip", **options)
+        header, *rows = (folder / "predictions.csv").read_text().splitlines()
+        own = [row.replace("poor", "newcomer", 1) for row in rows if row.startswith("poor,")]
+        write_text(folder / "newcomer.csv", "\n".join([header, *own, ""]))
+        (folder / "predictions.csv").unlink()
+        truth = f"--truth {folder}/truth.csv" if name in ("reports", "hidden") else ""
+        inputs = f"--submission {folder}/newcomer.csv --artifacts {folder}/release.zip {truth}"
+        command(f"score {inputs} --output {folder}/score.json")
+
+
+def write_audit():
+    """A trial on some of the items, which the stored command goes on with."""
+    rows = [f"{number},{'ab'[number % 2]}/{number:02}.png,p{number},{number % 2}\n" for number in range(20)]
+    write_text("wide.csv", "item,image,source,Wide\n" + "".join(rows))
+    write_text("audit.txt", f"{AUDIT} --bootstrap-iterations 200 --output audit\n")
+    command(f"{Path('audit.txt').read_text()} --limit 12")
+    Path("audit/report.html").unlink()
 
 
 def main():
@@ -160,6 +196,10 @@ def main():
         write_studies()
         write_runs(Path(scratch))
         write_bundles(Path(scratch))
+        write_evaluations()
+        write_audit()
+    for lock in (*Path().rglob(".lock"), Path("audit/.finishing")):
+        lock.unlink()
     write_listing(Path(ADDED.name), surface())
 
 
