@@ -40,6 +40,7 @@ benchmarks: $(READY)
 	$(BIN)/python benchmarks/spinefairbench.py
 	$(BIN)/python benchmarks/occlusion.py
 	$(BIN)/python benchmarks/occlusion_of_classifiers.py
+	$(BIN)/python benchmarks/reliance.py 400
 	$(BIN)/python benchmarks/labeller.py
 	$(BIN)/python benchmarks/archives.py
 	$(BIN)/python benchmarks/generation.py
