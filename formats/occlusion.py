@@ -1,11 +1,20 @@
 """The design of an occlusion study: its films, their truth, and the conditions that they are shown under."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from .chexpert import CHEXPERT_CLASSES, underscored
-from .conditions import BASELINE, BOX_KINDS, CONDITION_RULE, MEAN_NOISE, OCO, Condition, condition_named
+from .conditions import (
+    BASELINE,
+    BOX_KINDS,
+    CONDITION_RULE,
+    MEAN_NOISE,
+    OCO,
+    Condition,
+    condition_named,
+    in_condition_order,
+)
 from .errors import InputError
 from .files import canonical, sha256_hex, why_unsafe
 from .limits import MAX_SEED
@@ -134,6 +143,14 @@ class OcclusionDesign:
             "films": [film.to_json() for film in self.films],
         }
         return {key: value for key, value in record.items() if value is not None}
+
+
+def with_further_conditions(study: Study, design: OcclusionDesign, names: Iterable[str]) -> Study | None:
+    """Return the study with the named conditions added, or None if no name is that of a condition which it lacks."""
+    named = [condition for name in names if (condition := condition_named(name))]
+    if set(named) <= set(design.conditions):
+        return None
+    return with_design(study, replace(design, conditions=in_condition_order([*design.conditions, *named])))
 
 
 def with_design(study: Study, design: OcclusionDesign, **definitions: str) -> Study:

@@ -1,10 +1,11 @@
 """Lay out whether each model uses the image, for the terminal and the page."""
 
+from functools import partial
 from typing import cast
 
 from ..formats.messages import counted
 from ..formats.reliance import BASELINE, BLANK, NO_IMAGE, SHUFFLED, SWAPPED
-from ..formats.tables import CellKey, Estimate
+from ..formats.tables import Estimate
 from ..scoring.audits.evaluation import Evaluation
 from ..scoring.audits.evaluation import reliance as audit
 from ..scoring.audits.evaluation.reliance import Verdict
@@ -29,13 +30,9 @@ def verdicts(tabulation: Tabulation) -> list[Verdict]:
 
 def verdict_table(tabulation: Tabulation, model: str) -> PaperTable:
     """Return one model's main endpoint under each condition. The notes have its other figures, as sentences."""
-    reliance, cells = cast(Evaluation, tabulation.audit).reliance, tabulation.table.cells
+    reliance = cast(Evaluation, tabulation.audit).reliance
     assert reliance is not None and reliance.endpoint is not None
-    main = reliance.endpoint
-
-    def cell(endpoint: str, role: str, class_name: str = "") -> Estimate | None:
-        found = cells.get(CellKey(model, endpoint, reliance.roles.get(role, ""), class_name))
-        return found if found and found.estimate is not None else None
+    main, cell = reliance.endpoint, partial(reliance.estimated, tabulation, model)
 
     def text(value: Estimate | None) -> str:
         return printed_value(value).removesuffix(" [no interval]") if value else NOTHING

@@ -105,6 +105,7 @@ def effective_number(moves: Moves) -> float:
 
 def student_975(freedom: float) -> float:
     """Return the 97.5th percentile of Student's t by Fisher's expansion, within 1% from two degrees of freedom."""
+    # Frozen intervals hold these very bits, so the closer `p_values.student_critical` cannot take its place.
     z2, step = _Z * _Z, 1 / max(1.0, freedom)
     terms = (
         (z2 + 1) / 4,

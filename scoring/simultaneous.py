@@ -83,7 +83,7 @@ class Family(NamedTuple):
         return Interval(estimate, max(-limit, estimate - half), min(limit, estimate + half))
 
     def _critical(self, sources: int) -> float:
-        return student_critical(1 - (1 - LEVEL) / self.size, sources - 1)
+        return exact_student_critical(1 - (1 - LEVEL) / self.size, sources - 1)
 
 
 def clustered_interval(
@@ -120,8 +120,9 @@ def _variance(influence: Mapping[str, float]) -> float:
 
 
 @cache
-def student_critical(level: float, freedom: int) -> float:
+def exact_student_critical(level: float, freedom: int) -> float:
     """Return the t for which that share of Student's distribution lies between -t and t."""
+    # `p_values.student_critical` approximates the 95% level alone, at any freedom. Stored results hold its bits.
     low, high = 0.0, math.pi / 2
     for _ in range(50):
         middle = (low + high) / 2

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 from ..formats.errors import InputError
 from ..formats.messages import some_of
@@ -66,6 +67,17 @@ def withheld_references(study: Study) -> References:
         cause = "holds a reference" if references else "is of an audit with no references,"
         study.design.fail(f"{cause} although the study says that it withholds them. Freeze it again.")
     return references
+
+
+def unequal_counts(panel: Sequence[Submission], counts_key: str, agree: Callable[[Any, Any], bool]) -> Iterator[str]:
+    """Yield a problem wherever two models have the same report on one item, but counts that do not agree."""
+    first: dict[tuple[str, str | None], tuple[str, Any]] = {}
+    for submission in panel:
+        for slot, answer in submission.answers().items():
+            if (counts := (answer.metadata or {}).get(counts_key)) is not None:
+                other, its_counts = first.setdefault((slot.item, answer.report), (submission.name, counts))
+                if not agree(counts, its_counts):
+                    yield f"model {submission.name}: has the same report on {slot.item} as {other}, but other counts."
 
 
 def with_confirmed_truth(

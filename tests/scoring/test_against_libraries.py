@@ -17,7 +17,7 @@ from counterproof.scoring import clustered_interval
 from counterproof.scoring.audits import audit_of
 from counterproof.scoring.intervals import estimate_all, point_estimate
 from counterproof.scoring.measures import mean_of
-from counterproof.scoring.simultaneous import Clustered, Family, student_critical
+from counterproof.scoring.simultaneous import Clustered, Family, exact_student_critical
 from counterproof.scoring.statistics import difference
 
 SOURCES, RESAMPLES = 40, 300
@@ -59,7 +59,7 @@ def test_a_paired_difference_is_scipys_bootstrap_of_the_units_that_both_answered
 def test_students_t_is_scipys(level):
     freedoms = [1, 2, 3, 4, 9, 30, 199, 1000]
     expected = stats.t.ppf((1 + level) / 2, freedoms)
-    assert [student_critical(level, freedom) for freedom in freedoms] == pytest.approx(expected, rel=1e-8)
+    assert [exact_student_critical(level, freedom) for freedom in freedoms] == pytest.approx(expected, rel=1e-8)
 
 
 @pytest.mark.parametrize("events", [0, 1, 12, 39, 40])

@@ -5,7 +5,7 @@ Released: stored bundles name `reliance-v1`, so a change to any figure or thresh
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -245,6 +245,13 @@ class Reliance:
 
     # The verdict
 
+    def estimated(
+        self, tabulation: "Tabulation", model: str, endpoint: str, role: str, class_name: str = ""
+    ) -> Estimate | None:
+        """Return a model's cell under the condition that has this role, or None if it has no estimate."""
+        found = tabulation.table.cells.get(CellKey(model, endpoint, self.roles.get(role, ""), class_name))
+        return found if found and found.estimate is not None else None
+
     def _verdict(self, submission: Submission, versus: str, tabulation: "Tabulation") -> Verdict:
         name, cells, main = submission.name, tabulation.table.cells, self._main(BASELINE)
         gain = cells[self._gain_endpoint(versus).cell(name)]
@@ -257,12 +264,9 @@ class Reliance:
             headline = f"{name} is not shown to use the image: no gain can be given, since {gain.reason}."
             return Verdict(name, NOT_SHOWN, None, headline, [])
 
-        def cell(endpoint: str, role: str) -> Estimate | None:
-            found = cells.get(CellKey(name, endpoint, self.roles.get(role, "")))
-            return found if found and found.estimate is not None else None
-
         # Few reports could match their references word for word, so there the model's own score is the yardstick.
-        margin, same = _MARGIN * (right if self._kind == REPORTS else 1 - other), cell(SAME, versus)
+        margin = _MARGIN * (right if self._kind == REPORTS else 1 - other)
+        same = self.estimated(tabulation, name, SAME, versus)
         never_changes = same is not None and same.estimate == 1 and not any(lacking.values())
         errors = self._errors(tabulation.measures[name][self._main(versus)])
         details: list[str] = []
@@ -286,7 +290,7 @@ class Reliance:
             counts = " and ".join(f"{count:,} under {self.roles[role]}" for role, count in lacking.items() if count)
             details.append(f"Items with no answer ({counts}) could have gone either way, so they show no gain.")
             amount = amount if gain.upper is None else f"a gain between {gain.lower:z.3f} and {gain.upper:z.3f}"
-        habit, remark = (None, None) if finding in (USES, GAINS) else self._habit(name, finding, tabulation, cell)
+        habit, remark = (None, None) if finding in (USES, GAINS) else self._habit(name, finding, tabulation)
         headline = (
             f"{name} {_SAYS[finding]}: its {main.name} is {right:.3f} with the right image and {other:.3f} "
             f"{_WHAT_IS_SHOWN[versus]}, {amount}{', and no answer changes' * never_changes}."
@@ -302,9 +306,7 @@ class Reliance:
                 images.setdefault(source, set()).add(self._cases[item].shown.get("image", ""))
         return sum(min(2, len(its)) for its in images.values())
 
-    def _habit(
-        self, name: str, finding: str, tabulation: "Tabulation", cell: Callable[[str, str], Estimate | None]
-    ) -> tuple[str | None, str | None]:
+    def _habit(self, name: str, finding: str, tabulation: "Tabulation") -> tuple[str | None, str | None]:
         differences = tabulation.table.comparisons.differences if tabulation.table.comparisons else {}
 
         def beats(first: CellKey, second: CellKey) -> bool:
@@ -314,7 +316,7 @@ class Reliance:
             )
 
         # Guessing between two options keeps the letter half the time.
-        if (position := cell(SAME_POSITION, SHUFFLED)) and (position.lower or 0) > 0.5:
+        if (position := self.estimated(tabulation, name, SAME_POSITION, SHUFFLED)) and (position.lower or 0) > 0.5:
             return POSITION, f"It prefers a position: {position.estimate:.0%} keep their letter when the options move."
         keys = {role: self._main(role).cell(name) for role in self.roles}
         if SWAPPED in keys and NO_IMAGE in keys and beats(keys[SWAPPED], keys[NO_IMAGE]):

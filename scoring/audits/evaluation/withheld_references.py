@@ -14,6 +14,7 @@ from ....formats.study import Study
 from ....formats.submission import OK, Output, Submission
 from ...labellers.mentions import POSITIVE, UNCERTAIN
 from ...report_overlap import CIDER_TOLERANCE
+from ...truth import unequal_counts
 from .reports import COUNTS, Reports
 
 ReferenceTexts = Mapping[str, str | None]
@@ -55,7 +56,7 @@ def count_problems(
     Without the references, equal reports on one item must still have equal counts.
     """
     if references is None:
-        yield from _contradictions(panel)
+        yield from unequal_counts(panel, COUNTS, _agree)
         return
     audit = Reports(with_references(withheld, references))
     stand_ins = _stand_ins(audit)
@@ -71,16 +72,6 @@ def count_problems(
             frozen = (output.metadata or {}).get(COUNTS)
             if frozen is not None and not _agree(frozen, found := _counts_to_freeze(audit, output)):
                 yield f"model {submission.name}: {slot} has the counts {frozen}, but the text gives {found}."
-
-
-def _contradictions(panel: Sequence[Submission]) -> Iterator[str]:
-    first: dict[tuple[str, str | None], tuple[str, Any]] = {}
-    for submission in panel:
-        for slot, answer in submission.answers().items():
-            if (counts := (answer.metadata or {}).get(COUNTS)) is not None:
-                other, its_counts = first.setdefault((slot.item, answer.report), (submission.name, counts))
-                if not _agree(counts, its_counts):
-                    yield f"model {submission.name}: has the same report on {slot.item} as {other}, but other counts."
 
 
 def _counts_to_freeze(audit: Reports, output: Output) -> list[float] | None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from ....formats.aliases import FILM
 from ....formats.bundles import Bootstrap
-from ....formats.conditions import BASELINE, DOCO, OCO, RO, Condition, condition_named, in_condition_order
+from ....formats.conditions import BASELINE, DOCO, OCO, RO, Condition
 from ....formats.messages import with_interval
 from ....formats.occlusion import (
     ENDPOINT_VERSIONS,
@@ -23,7 +23,7 @@ from ....formats.occlusion import (
     PROTOCOLS,
     UPSTREAM,
     parse_design,
-    with_design,
+    with_further_conditions,
 )
 from ....formats.strict_json import Node
 from ....formats.study import Study
@@ -117,11 +117,8 @@ class OcclusionAudit(TextAudit):
         return list(self.measures(Submission(self.study.name, {}, {})))
 
     def with_conditions(self, names: Iterable[str]) -> Audit:
-        named = [condition for name in names if (condition := condition_named(name))]
-        if self._is_first_version or set(named) <= set(self.design.conditions):
-            return self
-        conditions = in_condition_order([*self.design.conditions, *named])
-        return OcclusionAudit(with_design(self.study, replace(self.design, conditions=conditions)))
+        wider = None if self._is_first_version else with_further_conditions(self.study, self.design, names)
+        return OcclusionAudit(wider) if wider else self
 
     def image_of(self, slot: Slot) -> str:
         return self._views[slot].film.name

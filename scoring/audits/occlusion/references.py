@@ -1,5 +1,6 @@
 """The references of an occlusion study. A bundle keeps the length of each, and what each report shares with it."""
 
+import operator
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +14,9 @@ from ....formats.occlusion import OVERLAP, parse_design, with_design
 from ....formats.sheets import read_sheet
 from ....formats.shovir_outputs import holds_outputs, read_outputs, records_by_film, reference_in
 from ....formats.study import STUDY_FILE, Study, read_study
-from ....formats.submission import OK, Output, Slot, Submission
+from ....formats.submission import OK, Output, Submission
 from ...text_overlap import length_of
-from ...truth import Blank, OtherItems, References
+from ...truth import Blank, OtherItems, References, unequal_counts
 from ..ids import aliases_for, find_held_images
 from . import OcclusionAudit
 
@@ -73,7 +74,7 @@ class OcclusionReferences(References):
 
     def problems(self, study: Study, panel: Sequence[Submission], whole: Study | None) -> Iterator[str]:
         if whole is None:
-            yield from _contradictions(panel)
+            yield from unequal_counts(panel, OVERLAP, operator.eq)
             return
         audit = OcclusionAudit(whole)
         for film in audit.design.films:
@@ -89,17 +90,6 @@ class OcclusionReferences(References):
                 frozen, found = (answer.metadata or {}).get(OVERLAP), audit.counts_to_freeze(answer).get(OVERLAP)
                 if frozen is not None and frozen != found:
                     yield f"model {submission.name}: {slot.item} has the counts {frozen}, but the text gives {found}."
-
-
-def _contradictions(panel: Sequence[Submission]) -> Iterator[str]:
-    """Yield a problem wherever two models have the same report on one film, but different counts."""
-    first: dict[tuple[Slot, str | None], tuple[str, object]] = {}
-    for submission in panel:
-        for slot, answer in submission.answers().items():
-            if counts := (answer.metadata or {}).get(OVERLAP):
-                other, its_counts = first.setdefault((slot, answer.report), (submission.name, counts))
-                if its_counts != counts:
-                    yield f"model {submission.name}: has the same report on {slot.item} as {other}, but other counts."
 
 
 def _names_in(

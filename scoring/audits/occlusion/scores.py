@@ -15,9 +15,17 @@ from types import MappingProxyType
 from typing import Any
 
 from ....formats.bundles import Bootstrap
-from ....formats.conditions import BASELINE, DOCO, OCO, RO, Condition, condition_named, in_condition_order
+from ....formats.conditions import BASELINE, DOCO, OCO, RO, Condition
 from ....formats.messages import some_of, with_interval
-from ....formats.occlusion import PROTOCOLS, SCORE_ENDPOINTS, UPSTREAM, OcclusionDesign, View, parse_design, with_design
+from ....formats.occlusion import (
+    PROTOCOLS,
+    SCORE_ENDPOINTS,
+    UPSTREAM,
+    OcclusionDesign,
+    View,
+    parse_design,
+    with_further_conditions,
+)
 from ....formats.study import Study
 from ....formats.submission import Output, Slot, Submission
 from ....formats.tables import Estimate
@@ -69,11 +77,8 @@ class ClassifierOcclusion(Audit):
         return list(self.measures(Submission(self.study.name, {}, {})))
 
     def with_conditions(self, names: Iterable[str]) -> Audit:
-        named = [condition for name in names if (condition := condition_named(name))]
-        if set(named) <= set(self.design.conditions):
-            return self
-        conditions = in_condition_order([*self.design.conditions, *named])
-        return ClassifierOcclusion(with_design(self.study, replace(self.design, conditions=conditions)))
+        wider = with_further_conditions(self.study, self.design, names)
+        return ClassifierOcclusion(wider) if wider else self
 
     def image_of(self, slot: Slot) -> str:
         return self._views[slot].film.name

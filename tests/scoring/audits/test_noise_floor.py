@@ -22,7 +22,7 @@ from counterproof.publishing.report import write_report
 from counterproof.scoring import clustered_interval, score
 from counterproof.scoring.audits.counterfactual import CounterfactualAudit
 from counterproof.scoring.intervals import point_estimate
-from counterproof.scoring.simultaneous import Clustered, Family, student_critical
+from counterproof.scoring.simultaneous import Clustered, Family, exact_student_critical
 from counterproof.spinefairbench.submissions import to_spinefairbench
 from counterproof.verification import verify
 
@@ -170,8 +170,8 @@ def test_a_planted_bias_is_recovered_with_its_direction_and_noise_has_none():
 
 def test_corrected_intervals_use_students_t_and_widen_with_the_family_and_with_clustering():
     for level, freedom, tabulated in ((0.95, 1, 12.706), (0.95, 2, 4.303), (0.99, 5, 4.032), (0.999, 30, 3.646)):
-        assert student_critical(level, freedom) == pytest.approx(tabulated, abs=1e-3)
-    assert student_critical(0.9999, 5000) == pytest.approx(NormalDist().inv_cdf(0.99995), abs=0.01)
+        assert exact_student_critical(level, freedom) == pytest.approx(tabulated, abs=1e-3)
+    assert exact_student_critical(0.9999, 5000) == pytest.approx(NormalDist().inv_cdf(0.99995), abs=0.01)
     values = [float(number < 40) for number in range(200)]
     apart, together = (Clustered.of(values, [str(number // size) for number in range(200)]) for size in (1, 4))
     assert Family(1).share(apart)[1:] == pytest.approx((0.1505, 0.2609), abs=1e-3)  # Wilson's, for 40 of 200
