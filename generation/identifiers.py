@@ -18,6 +18,7 @@ from ..formats.sheets import Row, Sheet
 from ..importers.scores.column_kinds import Kind, groups_of, kind_of, patients_inside
 from ..importers.tables import look_alikes, require_undamaged_id
 
+PATIENT_TITLES = ("patient", "patient_id", "subject_id")
 _MIMIC_PATH = re.compile(r"(?:^|/)p([0-9]+)/s[0-9]+/[^/]+$")
 _EXTENSION = re.compile(r"\.(?:png|jpe?g|tiff?|bmp|dcm|dicom)$", re.IGNORECASE)
 
@@ -120,6 +121,14 @@ def patient_column(sheet: Sheet, rows: Sequence[Row], name_at: int, used: Collec
         )
         return PatientColumn(None, problem)
     return PatientColumn(None)
+
+
+def sure_patient_column(sheet: Sheet, rows: Sequence[Row], name_at: int, used: Collection[int | None]) -> int | None:
+    """Like `patient_column`, but raise its problem as an InputError, unless the images' names give the patients."""
+    column, problem = patient_column(sheet, rows, name_at, used)
+    if problem and not patients_in_names([row.cells[name_at] for row in rows]):
+        raise InputError(problem)
+    return column
 
 
 def patients_in_names(names: Collection[str]) -> dict[str, str]:

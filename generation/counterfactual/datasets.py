@@ -20,9 +20,17 @@ from ...spinefairbench import layout
 from ...spinefairbench.layout import ReleaseFiles, parse_pairs
 from ...spinefairbench.submissions import CORE, PINNED_FILES, TOY, read_scope
 from ...verification.releases import has_spinefairbench_layout
-from ..identifiers import identifier, patient_column, patients_in_names, require_one_spelling, restore_leading_zeros
+from ..identifiers import (
+    PATIENT_TITLES,
+    identifier,
+    patients_in_names,
+    require_one_spelling,
+    restore_leading_zeros,
+    sure_patient_column,
+)
 
-_NEEDED, _OPTIONAL = ("source_image", "edited_image", "edit"), ("patient", "patient_id", "subject_id", "passed_qc")
+PAIR_COLUMNS = ("source_image", "edited_image", "edit")
+_OPTIONAL = (*PATIENT_TITLES, "passed_qc")
 _PASSED, _FAILED = YES | {"pass", "passed"}, NO | {"fail", "failed"}
 _STANDARD = {
     fold(spelling): edit for edit in STANDARD_EDITS.values() for spelling in (edit.name, f"{edit.sex}{edit.age}")
@@ -76,14 +84,12 @@ def read_pair_table(path: Path, tab: str | None = None) -> PairTable:
 
     `tab` names a workbook's sheet. Raises InputError.
     """
-    sheet = read_table(path, _NEEDED, optional=_OPTIONAL, tab=tab, short_rows=True)
-    columns = {title: column for title in (*_NEEDED, *_OPTIONAL) if (column := sheet.column(title)) is not None}
+    sheet = read_table(path, PAIR_COLUMNS, optional=_OPTIONAL, tab=tab, short_rows=True)
+    columns = {title: column for title in (*PAIR_COLUMNS, *_OPTIONAL) if (column := sheet.column(title)) is not None}
     sheet.require_names(column for title, column in columns.items() if title != "passed_qc")
-    patient_title = next((title for title in _OPTIONAL[:3] if title in columns), "")
+    patient_title = next((title for title in PATIENT_TITLES if title in columns), "")
     if not patient_title:
-        found, patient_problem = patient_column(sheet, sheet.rows, columns["source_image"], columns.values())
-        if patient_problem and not patients_in_names([row.cells[columns["source_image"]] for row in sheet.rows]):
-            raise InputError(patient_problem)
+        found = sure_patient_column(sheet, sheet.rows, columns["source_image"], columns.values())
         if found is not None:
             patient_title, columns["patient"] = "patient", found
 
@@ -114,7 +120,7 @@ def read_pair_table(path: Path, tab: str | None = None) -> PairTable:
         rows = [row._replace(patient=named[row.source_image]) for row in rows]
     require_one_spelling((row.patient for row in rows if row.patient), "patients", sheet.place)
     require_one_spelling((row.edit.name for row in rows), "edits", sheet.place)
-    used = {column for title, column in columns.items() if title in (*_NEEDED, patient_title, "passed_qc")}
+    used = {column for title, column in columns.items() if title in (*PAIR_COLUMNS, patient_title, "passed_qc")}
     unused = [title for column, title in enumerate(sheet.header) if title and column not in used]
     return PairTable(rows, list(_notes(rows, len(sheet.rows) - len(kept), unused)))
 

@@ -27,16 +27,17 @@ from ...formats.text import encode
 from ...formats.writing import dump_json, write_file
 from ...importers.tables import read_table
 from ..dicom import WHY_CHANGED, version_needed
-from ..identifiers import restore_leading_zeros
+from ..identifiers import PATIENT_TITLES, restore_leading_zeros, sure_patient_column
 from ..images import decode_as_stored, open_each
 from ..occlusion.regions import Box
 from ..pixels import Pixels
 from ..previews import SHEET_FILE, ContactSheet
 from ..run_folders import changed
+from .datasets import PAIR_COLUMNS
 from .gate import Gate, Measurements, as_grey, resized
 
 PAIRS_FILE, EDITS_FOLDER = "pairs.csv", "edits"
-_COLUMNS = ("source_image", "edited_image", "edit", "patient", "passed_qc", *Measurements._fields, "reason")
+_COLUMNS = (*PAIR_COLUMNS, "patient", "passed_qc", *Measurements._fields, "reason")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _SHEET_ROWS, _SHEET_COLUMNS = 12, 8
 
@@ -55,7 +56,6 @@ NOT_THE_RELEASE = "These edits do not reproduce SpineFairBench's released images
 SOURCE_SHARE = 0.7
 """The share of each pixel inside the mask that is taken from the source."""
 
-_EDIT_COLUMNS = ("source_image", "edited_image", "edit")
 
 # An edit's name becomes a file's, and some file systems ignore letter case.
 _EDIT_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
@@ -142,9 +142,12 @@ def _read_patients(table: Path, folder: ImageFolder, names: list[str]) -> dict[s
 
 def read_edit_table(table: Path, folder: ImageFolder) -> dict[SourceImage, dict[str, Path]]:
     """Read a table of another program's edits, and return the file of each source's edits."""
-    sheet = read_table(table, _EDIT_COLUMNS, optional=("patient",))
-    columns, patient_column = [sheet.required(key) for key in _EDIT_COLUMNS], sheet.column("patient")
-    sheet.require_names(columns if patient_column is None else [*columns, patient_column])
+    sheet = read_table(table, PAIR_COLUMNS, optional=PATIENT_TITLES)
+    columns, patient_column = [sheet.required(key) for key in PAIR_COLUMNS], sheet.column(*PATIENT_TITLES)
+    # Other columns do not reach `pairs.csv`, so `init` could not find the patients among them.
+    if patient_column is None:
+        patient_column = sure_patient_column(sheet, sheet.rows, columns[0], columns)
+    sheet.require_names([*columns, patient_column])
     sources: dict[str, SourceImage] = {}
     files: dict[SourceImage, dict[str, Path]] = {}
     for line, cells in sheet.rows:

@@ -18,6 +18,7 @@ from ...formats.strict_json import Node, read_json
 from ...importers.tables import TRUTH_VALUES, TableFile, read_numbers
 from ..chest_vocabulary import NIH_BOXES, NIH_LABELS, VINDR, VINDR_KAGGLE, classes_meant
 from ..identifiers import (
+    PATIENT_TITLES,
     are_nih_names,
     file_id,
     identifier,
@@ -90,7 +91,7 @@ _IMAGE = (
 )
 _FINDING = ("finding", "finding_label", "class_name", "category_name", "label_name", "label", "class", "category")
 _PLAIN_COLUMNS = (_IMAGE, _FINDING)
-_PATIENT = ("patient", "patient_id", "subject_id", "subject")
+_PATIENT = (*PATIENT_TITLES, "subject")
 _REPORT = ("report", "reference", "report_text")
 _CORNERS = ("x_min y_min x_max y_max", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom")
 _SIZED = tuple(

@@ -6,9 +6,6 @@ from dataclasses import dataclass, field
 from ...formats.errors import InputError
 from ...formats.messages import counted
 
-TEST_PARTS = {"test", "testing"}
-OTHER_PARTS = {"train", "training", "val", "valid", "validate", "validation", "dev"}
-
 
 @dataclass(frozen=True)
 class Record:

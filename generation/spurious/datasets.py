@@ -14,17 +14,18 @@ from ...formats.sheets import NoHeader, Row, Sheet
 from ...importers.scores.column_kinds import patients_inside
 from ...importers.tables import NO, YES, TableFile, flag, read_table
 from ..identifiers import (
+    PATIENT_TITLES,
     are_nih_names,
     file_id,
     identifier,
     image_name,
-    patient_column,
     patients_in_names,
     require_one_spelling,
     restore_leading_zeros,
+    sure_patient_column,
 )
-from ..official_splits import TEST, nih_split, split_column
-from .annotations import OTHER_PARTS, TEST_PARTS, Dataset, Record, add_rows
+from ..official_splits import PARTS, TEST, nih_split, split_column
+from .annotations import Dataset, Record, add_rows
 from .embed import CATEGORY, read_embed
 from .fgadr import GRADES_FILE, read_fgadr
 
@@ -34,7 +35,7 @@ _MASK = re.compile(r".*_mask(?:_[0-9]+)?\.\w+", re.IGNORECASE)
 _USUAL_TITLES = {
     "image": ("image", "path", "image_path", "filename", "file", "image_id"),
     "label": ("label", "class"),
-    "patient": ("patient", "patient_id", "subject_id"),
+    "patient": PATIENT_TITLES,
     "caption": ("caption",),
     "test": ("test", "split"),
 }
@@ -75,14 +76,15 @@ def read_class_folders(folder: Path) -> Dataset:
     """Read a folder for each class. These may lie inside folders called train, val and test."""
     files = _visible_files(folder)
     tops = {parts[0].casefold() for parts in files if not _why_dropped(parts, 0)}
-    others = sorted(tops - TEST_PARTS - OTHER_PARTS)
-    if others and tops & TEST_PARTS and tops & OTHER_PARTS:
+    others = sorted(top for top in tops if fold(top) not in PARTS)
+    official = {PARTS[fold(top)] for top in tops if top not in others}
+    if others and TEST in official and len(official) > 1:
         raise InputError(
             f"{folder}: has folders for training and test, but also images in {some_of(others)}, so its folders are "
             "neither all parts nor all classes. Move those out, or name a table of labels with --annotations."
         )
     depth = int(not others)
-    has_test_set = bool(depth and tops & TEST_PARTS)
+    has_test_set = not others and TEST in official
     dataset = Dataset("", "a folder for each class", {})
     dropped: dict[str, list[str]] = {}
     for parts in files:
@@ -90,7 +92,7 @@ def read_class_folders(folder: Path) -> Dataset:
         if reason := _why_dropped(parts, depth):
             dropped.setdefault(reason, []).append(name)
         else:
-            is_test = parts[0].casefold() in TEST_PARTS if has_test_set else None
+            is_test = PARTS[fold(parts[0])] == TEST if has_test_set else None
             dataset.records[name] = Record(canonical(parts[depth]), is_test=is_test)
     if not dataset.records:
         raise InputError(
@@ -216,10 +218,7 @@ class _PlainTable:
 
     def _find_patients(self) -> None:
         used = {*self._columns.values(), *self._flags, self._list}
-        column, patient_problem = patient_column(self._sheet, self.labelled, self._columns["image"], used)
-        if patient_problem and not patients_in_names([self._cell(row, "image") for row in self.labelled]):
-            raise InputError(patient_problem)
-        if column is not None:
+        if (column := sure_patient_column(self._sheet, self.labelled, self._columns["image"], used)) is not None:
             self._columns["patient"] = column
 
     def _find(self, role: str, title: str | None) -> int | None:
@@ -238,9 +237,11 @@ class _PlainTable:
 
     def _is_test(self, row: Row, place: str) -> bool:
         word = without_point(self._cell(row, "test")).casefold()
-        if word not in TEST_PARTS | YES | OTHER_PARTS | NO:
+        if part := PARTS.get(fold(word)):
+            return part == TEST
+        if word not in YES | NO:
             raise InputError(
                 f"{place}, column {self._sheet.header[self._columns['test']]!r}: {word[:40]!r} does not say whether "
                 "this is a test image. Write test, train or val; or yes or no."
             )
-        return word in TEST_PARTS | YES
+        return word in YES

@@ -69,8 +69,8 @@ def edit(command, weights):
 
 @pytest.fixture
 def gate(command, tmp_path):
-    def invoke(rows, *options):
-        (tmp_path / "made.csv").write_text("\n".join(["source_image,edited_image,edit,patient", *rows]))
+    def invoke(rows, *options, patient="patient"):
+        (tmp_path / "made.csv").write_text("\n".join([f"source_image,edited_image,edit,{patient}", *rows]))
         return command("gate", "--pairs", "made.csv", "--images", "images", *options, output="gated")
 
     return invoke
@@ -395,6 +395,25 @@ def test_a_bad_table_of_pairs_is_explained(gate, tmp_path, row, message):
     with pytest.raises(InputError, match=f"made.csv, line 3: .*{message}"):
         gate(["a.png,x.png,same,p1", row])
     assert not (tmp_path / "gated").exists()
+
+
+@pytest.fixture
+def two_films_of_one_patient(images, tmp_path):
+    save_image(images / "b.png", film(2))
+    save_image(images / "c.png", film(3))
+    return ["a.png,x.png,same,p1", "b.png,y.png,same,p1", "c.png,z.png,same,p2"]
+
+
+@pytest.mark.parametrize("title", ["patient_id", "Subject ID", "MRN"])
+def test_the_gate_keeps_the_patients_under_any_title_that_init_reads(gate, two_films_of_one_patient, title):
+    out = gate(two_films_of_one_patient, patient=title)
+
+    assert [row["patient"] for row in rows_of(out)] == ["p1", "p1", "p2"]
+
+
+def test_the_gate_does_not_drop_a_column_that_may_be_the_patients(gate, two_films_of_one_patient):
+    with pytest.raises(InputError, match="'study_id' puts the images in 2 groups"):
+        gate(two_films_of_one_patient, patient="study_id")
 
 
 def test_random_weights_never_pass_for_the_published_ones(weights):

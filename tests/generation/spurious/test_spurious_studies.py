@@ -16,7 +16,7 @@ from counterproof.formats.errors import CounterproofError, InputError, UsageErro
 from counterproof.formats.spurious import TRAIN, VALIDATION, condition_named, parse_design
 from counterproof.formats.strict_json import content_digest
 from counterproof.formats.study import read_study
-from counterproof.generation.spurious.datasets import read_class_folders
+from counterproof.generation.spurious.datasets import Columns, read_class_folders, read_dataset
 from counterproof.generation.spurious.embed import read_lesion_mask
 from counterproof.generation.spurious.pictures import SpuriousPictures
 
@@ -365,6 +365,20 @@ def test_a_stray_folder_does_not_turn_train_and_test_into_classes(tmp_path):
     (tmp_path / "docs/figure.png").touch()
     with pytest.raises(InputError, match="also images in docs"):
         read_class_folders(tmp_path)
+
+
+@pytest.mark.parametrize("part", ["trainval", "Train_Val"])
+def test_a_part_has_the_same_names_in_folders_and_tables_as_in_an_official_split(tmp_path, part):
+    names = {f"{part}/cyst/a.png": ("cyst", False), "test/mass/b.png": ("mass", True)}
+    for name in names:
+        (tmp_path / "images" / name).parent.mkdir(parents=True)
+        (tmp_path / "images" / name).touch()
+    rows = [f"{name},{label},{name.partition('/')[0]}" for name, (label, _) in names.items()]
+    (table := tmp_path / "labels.csv").write_text("\n".join(["image,label,split", *rows]))
+
+    for annotations in (None, table):
+        records = read_dataset(annotations, None, tmp_path / "images", Columns()).records
+        assert {name: (record.label, record.is_test) for name, record in records.items()} == names
 
 
 @pytest.mark.parametrize("text", ["image\na.png\n", "\0\x01" * 9, "a.png\n"])
