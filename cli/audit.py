@@ -69,6 +69,7 @@ def audit(output: Path, truth: tuple[Path, ...], images: Path | None, dry_run: b
     """Say whether a model uses the image. The same command resumes."""
     from ..formats.bundles import Bootstrap
     from ..formats.text import text_encoding
+    from ..generation.run_folders import SHARDS_FOLDER
     from ..generation.running.plan import Plan
     from ..generation.running.runs import Run
     from ..generation.running.sharding import distribute, forecast_shards
@@ -108,7 +109,7 @@ def audit(output: Path, truth: tuple[Path, ...], images: Path | None, dry_run: b
         if outcome is None:
             display.say(options.NOT_WAITED)
             return 0
-        if (shard := given.get("shard")) and Path(plan.output).parent.name == "shards":
+        if (shard := given.get("shard")) and Path(plan.output).parent.name == SHARDS_FOLDER:
             if (merged := merge_shards(plan)) is None:
                 display.say(f"Shard {shard} is done. The last shard to finish in {output} writes the results.")
                 return 0
@@ -137,7 +138,7 @@ def show_audit(result: "Audited", run: Path | None, everything: bool = False, er
         for verdict in found[:1]:
             display.say(verdict.headline, style="bold")
             display.say(*verdict.details)
-            print_table(verdict_table(tabulation, verdict.model)._replace(title=result.scope))
+            print_table(display.table_console(), verdict_table(tabulation, verdict.model)._replace(title=result.scope))
         display.say(*[""] * (len(found) > 1), *(verdict.headline for verdict in found[1:]))
     display.say(
         "",
@@ -155,5 +156,5 @@ def show_audit(result: "Audited", run: Path | None, everything: bool = False, er
         example = f", such as {error}" if error else ""
         display.warn(f"{errors:,} of the replies are errors{example}. Run the same command again to retry them.")
     if own and counts[own]["cut_off"]:
-        display.warn("Cut-off replies count as failures. A new run with more --max-new-tokens may finish them.")
+        display.warn(generate.CUT_OFF_WARNING)
     return int(errors > 0)

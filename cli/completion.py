@@ -17,7 +17,7 @@ class CompletingGroup(click.Group):
 
 
 def offering(*words: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
-    """For `shell_complete`, where a value is checked later and so is not a `click.Choice`."""
+    """Return a `shell_complete` that offers these words, for a value that is checked later and not by click."""
     return lambda context, parameter, start: [word for word in words if word.startswith(start)]
 
 
@@ -35,7 +35,7 @@ def _verifier(typed: list[str]) -> click.Command:
         name: click.Command(name, params=[*map(_parameter, parser._actions)], help=parser.description)
         for name, parser in subcommands.choices.items()
     }
-    # A flag in place of a subcommand begins `verify`.
+    # Arguments that begin with a flag belong to the default subcommand, which is also called `verify`.
     if typed and typed[0].startswith("-"):
         return commands["verify"]
     return click.Group("verify", commands, params=commands["verify"].params)

@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING
 from ..formats.messages import printable
 
 if TYPE_CHECKING:
+    from rich.console import Console
     from rich.text import Text
+
+UNLIMITED_WIDTH = 10_000
 
 
 def as_text(text: str, style: str = "") -> "Text":
@@ -27,6 +30,17 @@ def say(*lines: str, style: str = "") -> None:
         console.print(as_text(line, style), soft_wrap=not console.is_terminal)
 
 
+def table_console(*, stderr: bool = False) -> "Console":
+    """Return a console that reads no markup, and that wraps lines only on a terminal."""
+    from rich.console import Console
+
+    console = Console(markup=False, highlight=False, stderr=stderr)
+    if not console.is_terminal:
+        # A file has no right-hand edge, and a name broken over two lines cannot be searched for.
+        console.width = UNLIMITED_WIDTH
+    return console
+
+
 def warn(*warnings: str) -> None:
     from rich.console import Console
 
@@ -35,7 +49,7 @@ def warn(*warnings: str) -> None:
 
 
 class ProgressBar:
-    """Appears at its first report, and only on a terminal."""
+    """A bar that appears when it is first called, and only on a terminal."""
 
     def __init__(self, description: str) -> None:
         from rich.console import Console

@@ -104,7 +104,7 @@ _OF_A_NEW_MODEL = (
     *("positive_class", "threshold", "validation", "validation_truth", "report_scores", "graded_column"),
 )
 FOR_PREDICTIONS = [each for group in GROUPS.values() for each in group if each.name in _OF_A_NEW_MODEL]
-"""What `score` needs for raw predictions, beside its options for tables."""
+"""The options with which `score` and `leaderboard` read a new model's raw predictions."""
 
 
 @click.command(cls=GroupedCommand, groups=GROUPS)

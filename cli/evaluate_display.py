@@ -13,9 +13,9 @@ from rich.text import Text
 from ..formats.messages import Progress
 from ..publishing.evaluated import Evaluated
 from ..publishing.typesetting import PaperTable
-from .display import as_text, progress_bar, warn
+from .display import as_text, progress_bar, table_console, warn
 
-_PIPED_WIDTH, _UNLIMITED_WIDTH = 120, 10_000
+_PIPED_WIDTH = 120
 _SECONDS_BETWEEN_LINES = 20
 
 
@@ -35,12 +35,9 @@ def resampling_progress() -> Iterator[Progress]:
 
 
 def show_evaluation(result: Evaluated, everything: bool, format_name: str | None, differences: bool) -> None:
-    """With a format, standard output has the table alone, so that it can be redirected."""
-    console = Console(markup=False, highlight=False, stderr=bool(format_name))
+    """Print the result. With a format, all but the table goes to standard error, so that it can be redirected."""
+    console = table_console(stderr=bool(format_name))
     papers = result.papers(console.width if console.is_terminal else _PIPED_WIDTH, everything=everything)
-    if not console.is_terminal:
-        # A file has no right-hand edge, and a name broken over two lines cannot be searched for.
-        console.width = _UNLIMITED_WIDTH
     _print(console, result.summary, "dim")
     for paper in papers:
         _print(console, ["", f"== {paper.study} =="] * (len(papers) > 1), "bold")
@@ -48,7 +45,7 @@ def show_evaluation(result: Evaluated, everything: bool, format_name: str | None
             _print(console, ["", "Findings"], "bold")
             _print_findings(console, paper.findings)
         for table in () if format_name else paper.tables:
-            _print_table(console, table)
+            print_table(console, table)
         _print(console, ["", f"Methods: {paper.methods}"])
     if format_name:
         sys.stdout.write(text := result.table(format_name, differences=differences))
@@ -58,13 +55,6 @@ def show_evaluation(result: Evaluated, everything: bool, format_name: str | None
         warn(*frozen.release_warnings)
         for line in frozen.receipt():
             console.print(as_text(line), soft_wrap=True)
-
-
-def print_table(table: PaperTable) -> None:
-    console = Console(markup=False, highlight=False)
-    if not console.is_terminal:
-        console.width = _UNLIMITED_WIDTH
-    _print_table(console, table)
 
 
 def _print(console: Console, lines: Iterable[str], style: str = "") -> None:
@@ -78,7 +68,7 @@ def _print_findings(console: Console, findings: Iterable[str]) -> None:
             _print(console, [("  " if number else "- ") + line.plain.rstrip()], "yellow")
 
 
-def _print_table(console: Console, paper: PaperTable) -> None:
+def print_table(console: Console, paper: PaperTable) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for position, heading in enumerate(paper.headings):
         is_label = position < paper.labels

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _SHORT_DTYPES = {"fp32": "float32", "fp16": "float16", "half": "float16", "bf16": "bfloat16"}
 _FILTER_LABELS = "--filter-labels"
 _NEED_DATA_JSON = ("output_dir", "output_experiment", "max_images", "protocol")
+CUT_OFF_WARNING = "Cut-off replies count as failures. A new run with more --max-new-tokens may finish them."
 _WIDTH = 80
 _FOOTER = (
     "Ready means that its packages, and any key, are here. Access to the model and the size of your device are not "
@@ -124,7 +125,7 @@ GROUPS: dict[str, list[click.Parameter]] = {
 
 class _Generate(GroupedCommand):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """SHOVIR's --filter-labels takes any number of words, which an option of click's cannot."""
+        """Drop the words after SHOVIR's --filter-labels, since a click option cannot take any number of values."""
         if _FILTER_LABELS in args:
             after = args.index(_FILTER_LABELS) + 1
             args = [*args[:after], *dropwhile(lambda word: not word.startswith("-"), args[after:])]
@@ -170,8 +171,8 @@ def generate(dry_run: bool, no_progress: bool, **flags: Any) -> int:
 
 
 @click.command()
-@click.argument("runs", nargs=-1, required=True, type=options.PATH, metavar="RUN...")
-@click.option("--output", type=options.PATH, required=True, metavar="RUN", help="A new folder, or an earlier merge.")
+@click.argument("runs", nargs=-1, required=True, type=PATH, metavar="RUN...")
+@click.option("--output", type=PATH, required=True, metavar="RUN", help="A new folder, or an earlier merge.")
 def merge(runs: tuple[Path, ...], output: Path) -> int:
     """Join the parts of a run or an audit. --shard, --conditions and --architecture make such parts."""
     from ..generation.running import sharding
@@ -188,7 +189,7 @@ def merge(runs: tuple[Path, ...], output: Path) -> int:
 
 
 def _take_shovir_flags(given: dict[str, Any]) -> "ShovirRun | None":
-    """Turns them into ours. Returns the run that they describe, if they name annotations in place of a study."""
+    """Replace SHOVIR's flags in `given` with ours. Return the run that they describe, if --data-json is one."""
     is_shared, shared_key = given.pop("single_prompt_baseline", False), given.pop("shared_prompt_key", "study")
     if experiment := given.pop("experiment", None):
         if "conditions" in given:
@@ -259,7 +260,7 @@ def _show_outcome(outcome: "Outcome", how_to_retry: str) -> int:
     if not statuses["ok"] and (cause := why_no_answers(statuses)):
         raise InputError(f"{outcome.submission}: holds no answer. {cause}")
     if statuses["cut_off"]:
-        display.warn("Cut-off replies count as failures. A new run with more --max-new-tokens may finish them.")
+        display.warn(CUT_OFF_WARNING)
     return 1 if statuses["error"] else 0
 
 

@@ -20,7 +20,7 @@ _PROMPT_OPTIONS = {
     "stage1_file": FINDINGS_STAGE,
     "stage2_file": REPORT_STAGE,
 }
-_TAKES = {
+_FLAGS_OF_ORIGIN = {
     "pairs": ("images", "sheet"),
     "release": ("images", "scope", "allow_partial", "release_manifest"),
     "phantoms": ("seed", "sources"),
@@ -62,14 +62,15 @@ def counterfactual(output: Path, **flags: Any) -> None:
     """
     from ..generation.counterfactual.studies import StudyOptions, init_from_release, init_from_table, init_phantoms
 
-    given = {name: value for name, value in flags.items() if value is not None and value is not False}
+    given = options.only_given(flags)
     prompt_files = {role: given.pop(name) for name, role in _PROMPT_OPTIONS.items() if name in given}
     shared = {name: given.pop(name, None) for name in ("name", "credit", "repeats", "keywords")}
-    choices, kinds = StudyOptions(**shared, prompt_files=prompt_files), [kind for kind in _TAKES if kind in given]
+    choices = StudyOptions(**shared, prompt_files=prompt_files)
+    kinds = [kind for kind in _FLAGS_OF_ORIGIN if kind in given]
     if len(kinds) != 1:
         raise click.UsageError("Give one of --pairs, --release and --phantoms.")
     kind, origin = kinds[0], given.pop(kinds[0])
-    if stray := [name for name in given if name not in _TAKES[kind]]:
+    if stray := [name for name in given if name not in _FLAGS_OF_ORIGIN[kind]]:
         raise click.UsageError(f"--{stray[0].replace('_', '-')} does not go with --{kind}.")
     if kind == "release" and "images" not in given:
         raise click.UsageError("A release holds no source radiographs. Name your folder of them with --images.")

@@ -119,6 +119,7 @@ def flag(name: str, help: str) -> click.Option:
 
 
 def shared(decorator: Callable[[Any], Any]) -> click.Parameter:
+    """Return the parameter that a `click.option` decorator adds, so that a group of options can list it."""
     return decorator(click.Command("")).params[0]
 
 
@@ -127,6 +128,7 @@ def only_given(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def require_switch(given: Mapping[str, Any], switch: str, dependants: Sequence[str]) -> None:
+    """Refuse any of the `dependants` that is given without the flag `switch`."""
     if switch not in given and (stray := [name for name in dependants if name in given]):
         raise click.UsageError(f"--{stray[0]} goes with --{switch}.".replace("_", "-"))
 

@@ -1,20 +1,19 @@
 """Print a score as tables on the terminal."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from ..formats.conditions import condition_named
 from ..formats.messages import counted, with_interval
 from ..scoring.failures import FAILURES
 from ..scoring.ranking import NOBODY_TO_RANK_WITH
-from .display import as_text, say
+from .display import UNLIMITED_WIDTH, as_text, say, table_console
 
-_UNLIMITED_WIDTH = 1000
 _NOT_ANSWERED = {
     "not_applicable": "do not apply",
     **{status: status.replace("_", " ") for status in FAILURES},
@@ -158,13 +157,11 @@ def _show_rows(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int
         return table
 
     if rows:
-        console = _console()
-        needed = console.measure(table_with(" "), options=console.options.update_width(_UNLIMITED_WIDTH))
-        console.print(table_with(" " if needed.maximum <= console.width else "\n"))
+        _print_fitted(table_with)
 
 
 def _show_curves(endpoints: Mapping[str, Mapping[str, Any]]) -> None:
-    """μ-F1 against opacity, where a kind of condition was run at more than one."""
+    """Print μ-F1 against opacity, if some kind of condition was run at more than one opacity."""
     curves: dict[str, dict[int, str]] = {}
     for key, cell in endpoints.items():
         condition = condition_named(key.removeprefix("mu_f1:")) if key.startswith("mu_f1:") else None
@@ -175,7 +172,7 @@ def _show_curves(endpoints: Mapping[str, Mapping[str, Any]]) -> None:
         for percent in sorted({percent for curve in curves.values() for percent in curve}):
             table.add_row(f"{percent}%", *(curve.get(percent, "") for curve in curves.values()))
         say("", "mu_f1 as the noise grows more opaque")
-        _console().print(table)
+        table_console().print(table)
 
 
 def _show_diagnosis(model: str, found: Mapping[str, str] | None, why_none: str | None) -> None:
@@ -192,21 +189,20 @@ def show_panel_diagnoses(score: Mapping[str, Any]) -> None:
         _show_diagnosis(model, None, why)
 
 
-def _console() -> Console:
-    console = Console(markup=False, highlight=False)
-    if not console.is_terminal:
-        # A file has no right-hand edge, and a name broken over two lines cannot be searched for.
-        console.width = _UNLIMITED_WIDTH
-    return console
+def _print_fitted(table_with: Callable[[str], Table]) -> None:
+    """Print a table, with each interval under its value if the terminal is too narrow to keep the names whole.
+
+    `table_with` builds the table, given what to put between a value and its interval.
+    """
+    console = table_console()
+    needed = console.measure(table_with(" "), options=console.options.update_width(UNLIMITED_WIDTH))
+    console.print(table_with(" " if needed.maximum <= console.width else "\n"))
 
 
 def _show_ranking(ranking: Mapping[str, list[dict[str, Any]]], titles: Mapping[str, str]) -> None:
-    console = _console()
     for key, rows in ranking.items():
         say("", titles[key])
-        needed = console.measure(_ranking_table(rows, " "), options=console.options.update_width(_UNLIMITED_WIDTH))
-        # On a narrow terminal, an interval goes under its value, so that names stay whole.
-        console.print(_ranking_table(rows, " " if needed.maximum <= console.width else "\n"))
+        _print_fitted(partial(_ranking_table, rows))
         say(*_remarks(rows))
     if ranking:
         say(

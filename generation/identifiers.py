@@ -5,7 +5,7 @@ is refused and the user is asked.
 """
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -137,6 +137,23 @@ def patients_in_names(names: Collection[str]) -> dict[str, str]:
         return {name: file_id(name).partition("_")[0] for name in names}
     found = {name: mimic_patient(name) or ((match := _CHEXPERT_PATH.search(name)) and match[1]) for name in names}
     return {name: patient for name, patient in found.items() if patient} if all(found.values()) else {}
+
+
+def joined_sources(sources: Mapping[str, str], digests: Mapping[str, str]) -> dict[str, str]:
+    """Map each item to its source. Sources that share an image become one, and take the name that sorts first."""
+    joined_to: dict[str, str] = {}
+
+    def root(source: str) -> str:
+        while source in joined_to:
+            source = joined_to[source]
+        return source
+
+    holders: dict[str, str] = {}
+    for item, source in sources.items():
+        first, second = sorted([root(source), root(holders.setdefault(digests[item], source))])
+        if first != second:
+            joined_to[second] = first
+    return {item: root(source) for item, source in sources.items()}
 
 
 def _is_flag(cells: Iterable[str]) -> bool:

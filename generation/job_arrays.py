@@ -189,16 +189,16 @@ def run_as_array(
 
 def _in_queue(ids: Sequence[str]) -> list[str]:
     """Ask squeue which jobs have not ended. submitit would ask sacct, whose accounting not every cluster has."""
-    for pause in (1, 5, 30, None):
+    pauses = [1, 5, 30]
+    while True:
         done = subprocess.run(
             ["squeue", "--me", "--noheader", "--array", "--format=%i"], capture_output=True, text=True
         )
         if done.returncode == 0:
             return [job for job in ids if job in done.stdout.split()]
-        if pause is None:
+        if not pauses:
             raise InputError(f"squeue failed ({done.stderr.strip()}). The jobs go on: run the same command later.")
-        time.sleep(pause)
-    return []
+        time.sleep(pauses.pop(0))
 
 
 def _require_same_split(output: Path, folders: Sequence[Path]) -> None:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from ..formats.errors import UsageError
 from ..formats.files import on_disk, sha256_hex
+from ..formats.study import require_name
 from ..formats.writing import draft_beside, unwritable, write_durably
 
 _DRAFT_NAME = re.compile(r"\.draft-[0-9a-f]{16}(-[0-9a-f]{8})?")
@@ -74,6 +75,13 @@ def require_vacant(folder: Path) -> None:
     """Raise UsageError unless `folder` is absent or empty."""
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.glob("*"))):
         raise UsageError(f"{folder}: already exists and will not be overwritten. Choose a new folder.")
+
+
+def require_new_study(folder: Path, name: str | None) -> None:
+    """Refuse a new study's name or folder. Call it before its images are opened, which may take minutes."""
+    if name is not None:
+        require_name(name)
+    require_vacant(folder)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from ..formats import counterfactual
 from ..formats.study import Study
 from ..scoring.audits.ids import IdsInRecords, id_layout
 
-# A folder of any other name is the user's own, and may say whose the files are.
+# A folder of any other name is the user's own, and its name may identify a person.
 _FOLDERS = r"(?:(?:images|images_0[01][0-9]|Original_Images|files|train|test|stage_[12]_(?:train|test)_images)/)*"
 _EXTENSION = r"(?:\.(?:png|jpe?g|dcm|dicom))?"
 _NIH_PATIENTS = 30_805
@@ -70,7 +70,7 @@ def _belongs(name: str, sources: dict[str, str], dataset: _Dataset) -> bool:
 
 
 def _is_spinefairbench(study: Study) -> bool:
-    """Its release publishes the ids and the edits. The holder's source images must be named by those ids alone."""
+    """Say whether the study names its pairs and images by nothing but the ids that SpineFairBench publishes."""
     if study.definitions.get("endpoints") != counterfactual.WITH_IMAGES or "SpineFairBench" not in study.credit:
         return False
     return all(

@@ -45,9 +45,7 @@ class Shard(NamedTuple):
         return f"{self.number}/{self.total}"
 
     def select(self, parts: Iterable[_Part], group: Callable[[_Part], Hashable]) -> Iterator[_Part]:
-        """Yield this shard's parts. Groups are dealt out in turn, and stay together so that their shared work is done
-        once.
-        """
+        """Yield this shard's parts. Whole groups are dealt out in turn, so that their shared work is done once."""
         turns: dict[Hashable, int] = {}
         return (part for part in parts if turns.setdefault(group(part), len(turns)) % self.total == self.number - 1)
 

@@ -14,7 +14,8 @@ from ...formats.strict_json import parse_json
 from .redaction import Redactor
 
 _LONGEST = 65536
-_SHORTEST_PRIVATE, _LARGEST_PUBLIC, _QUOTE = 4, 10**6, '"'
+_SHORTEST_PRIVATE, _LARGEST_PUBLIC = 4, 10**6
+_QUOTE = '"'
 _NO_KEYS = "Others on this machine can read a command line. A key goes in the environment."
 # Names are matched in lower case and without punctuation, since each service spells them in its own way.
 _REFUSED = {

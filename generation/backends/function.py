@@ -58,7 +58,7 @@ class FunctionBackend(Backend):
         return Model(lambda: cls(path, name), workers=1, check=lambda: read_bytes(path))
 
     def use_classes(self, classes: Classes | None) -> None:
-        """Only a classifier's function may take the image alone."""
+        """Keep the classes. If there are none the function must write text, and so must take the prompt."""
         if not (classes or self._takes_prompt):
             raise self._needs_two
         self._classes = classes
@@ -84,7 +84,7 @@ class FunctionBackend(Backend):
             result = self._function(image, *[prompt] * self._takes_prompt, **keywords)
             return asyncio.run(result) if inspect.iscoroutine(result) else result
         except SystemExit as exit:
-            # Any other exit ends the run, as one from a signal handler must. This one would pass for success.
+            # A failing exit ends the run, as one from a signal handler must. Exit code 0 would pass for success.
             if exit.code:
                 raise
             raise RuntimeError(f"the function called sys.exit({exit.code!r})") from None

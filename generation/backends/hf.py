@@ -33,7 +33,7 @@ from .torch_setup import (
     versions_with_resizer,
 )
 
-# What transformers does when a checkpoint says nothing. With `top_k: 1` or the like, sampling would be greedy.
+# These are transformers' defaults. They replace a checkpoint's own, such as `top_k: 1`, which makes sampling greedy.
 _PLAIN_SAMPLING = {"top_k": 50, "top_p": 1.0, "typical_p": 1.0, "epsilon_cutoff": 0.0, "eta_cutoff": 0.0}
 # Not every version knows these, so they are given only where a checkpoint sets them.
 _FURTHER_SAMPLING = {
@@ -155,7 +155,7 @@ class TransformersBackend(Backend):
 
     def has_system_turn(self) -> bool:
         """Try the chat template, since one without a system turn may refuse it, drop it, or print its structure."""
-        turns = [*_system_turn(_PROBE), *self.conversation(Image.new("RGB", (32, 32)), "Describe it.")]
+        turns = [*system_turn(_PROBE), *self.conversation(Image.new("RGB", (32, 32)), "Describe it.")]
         try:
             text = self.processor.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
         except Exception:  # a template raises what it likes
@@ -188,7 +188,7 @@ class TransformersBackend(Backend):
             prompt = prompt if place in prompt else place + prompt
             return self.processor(images=images, text=[prompt] * len(images), padding=True, return_tensors="pt")
         return self.processor.apply_chat_template(
-            [[*_system_turn(system), *self.conversation(image, prompt)] for image in images],
+            [[*system_turn(system), *self.conversation(image, prompt)] for image in images],
             add_generation_prompt=True,
             tokenize=True,
             return_dict=True,
@@ -204,7 +204,7 @@ class TransformersBackend(Backend):
             for turn in self.conversation(Image.new("RGB", (1, 1)), prompt)
         ]
         return self.processor.apply_chat_template(
-            [[*_system_turn(system), *turns]],
+            [[*system_turn(system), *turns]],
             add_generation_prompt=True,
             tokenize=True,
             return_dict=True,
@@ -219,7 +219,7 @@ class TransformersBackend(Backend):
 
     def generate(self, **inputs: Any) -> Any:
         ends = {"eos_token_id": self.stops or None, "pad_token_id": self.tokenizer.pad_token_id}
-        # BLIP passes its own, and fails if it is given them too.
+        # BLIP passes its own end and padding tokens, and fails if it is given them too.
         ends = {} if self.network.config.model_type == "blip" else ends
         return self.network.generate(
             **inputs, max_new_tokens=self.token_limit.tokens, **self.decoding.arguments(), **ends
@@ -333,5 +333,5 @@ def _stop_tokens(network: Any, tokenizer: Any) -> list[int]:
     return [] if named is None else [named] if isinstance(named, int) else list(named)
 
 
-def _system_turn(system: str) -> list[dict[str, Any]]:
+def system_turn(system: str) -> list[dict[str, Any]]:
     return [{"role": "system", "content": [{"type": "text", "text": system}]}] if system else []

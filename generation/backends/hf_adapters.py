@@ -66,7 +66,7 @@ class Adapter(NamedTuple):
 
 
 def adapter_in(target: str, options: ModelOptions) -> Adapter | None:
-    """Return None for a whole model. A folder that also holds its base's weights is one."""
+    """Return the adapter that a target holds, or None for a whole model, even one with an adapter beside it."""
     # It is looked up only now, because the oldest environment's transformers lacks it.
     find = transformers.utils.find_adapter_config_file  # pyright: ignore[reportPrivateImportUsage]
     file = find(target, revision=options.revision, cache_dir=options.cache_dir)

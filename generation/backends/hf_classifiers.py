@@ -30,7 +30,7 @@ from .torch_setup import (
 )
 
 SENTENCES = "zero-shot-v1"
-"""Released: runs record this name, so other wording needs a new version."""
+"""The version of the sentences below. Runs record it, so other wording needs a new version."""
 _PRESENT, _ABSENT = "a medical image showing {}.", "a medical image showing no {}."
 _NO_FINDING = ("a normal medical image.", "an abnormal medical image.")
 _SAYS_NOTHING = re.compile(r"(label|class|target|y)?[\W\d_]*", re.IGNORECASE)
@@ -108,7 +108,10 @@ class ImageClassifier(_Classifier):
 
 
 class ZeroShotClassifier(_Classifier):
-    """Sets a sentence that names a class against one that denies it, or against the others if only one can hold."""
+    """Compares a sentence that names a class with one that denies it, or with those of the other classes.
+
+    It does the second where each image has exactly one class.
+    """
 
     auto_class = transformers.AutoModelForZeroShotImageClassification
 

@@ -32,7 +32,7 @@ from .extra_body import extra_settings, merged, parse_extra_body, private_values
 from .image_rules import ImageLimit, Size, token_rule
 from .redaction import excerpt, without_accounts, without_aws_account
 
-# Higher than for local models, since a hosted model's hidden reasoning counts against it.
+# The limits are higher than for local models, since a hosted model's hidden reasoning counts against them.
 _MAX_NEW_TOKENS, _MOST_NEW_TOKENS = 1024, 16384
 _OPTIONS = frozenset(
     {"max_new_tokens", "temperature", "base_url", "image_format", "timeout", "reasoning_effort", "extra_body"}
@@ -225,7 +225,7 @@ class HostedBackend(Backend):
         return cls.service.image_limit
 
     def resume(self, settings: Mapping[str, Any]) -> None:
-        """Finish a run that was begun with no limit on pixels in that way, so that an item's pictures stay alike."""
+        """If a run was begun with no limit on pixels, go on without one, so that an item's pictures stay alike."""
         if _PIXEL_LIMIT not in settings:
             self._limit = None
             self.settings = {name: value for name, value in self.settings.items() if name != _PIXEL_LIMIT}
@@ -289,7 +289,7 @@ class HostedBackend(Backend):
         except Exception as error:
             error.args = tuple(self.without_private(each) if isinstance(each, str) else each for each in error.args)
             raise
-        # The name of the model keeps its other words, which tell one version from another.
+        # Only accounts are hidden in `served_by`, since its other words tell one version of a model from another.
         words = {"refusal": self.private_words(), "served_by": []}
         told = words.keys() & reply.metadata.keys()
         hidden = {name: without_accounts(str(reply.metadata[name]), words[name]) for name in told}
@@ -310,7 +310,7 @@ class HostedBackend(Backend):
         return RetryLater(f"no reply from the server: {error.__cause__ or error}", affects_all=never_opened)
 
     def refusal(self, status: int, body: str, headers: Mapping[str, str]) -> Reply:
-        """Return the reply that an HTTP error stands for, if the model did not finish or was not let to. Else raise."""
+        """Return a cut-off or filtered reply, if that is what an HTTP error means. Raise for any other error."""
         if status in (400, 403, 422, 424, 451) and (reply := withheld_reply(body)):
             return reply
         raise self._http_error(status, body, headers) from None
@@ -328,7 +328,7 @@ class HostedBackend(Backend):
             return FatalError(f"there is no such model at that URL ({cause}). Check its name and --base-url.")
         if status in (408, 409, 429) or status >= 500:
             return RetryLater(cause, _seconds_asked(headers, body), is_rate_limit=status == 429)
-        # To go on would lose the conditions that compress worst, and keep the others.
+        # Noisy pictures make the largest requests, so going on would lose some conditions and keep the others.
         if (status == 413 or _TOO_LARGE.search(body)) and not _ABOUT_TOKENS.search(body):
             return FatalError(
                 f"the server takes no request this large ({cause}). Start again with a smaller --max-image-size or "

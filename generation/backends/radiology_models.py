@@ -23,10 +23,10 @@ from PIL import Image
 from ...formats.errors import InputError, UsageError
 from ...formats.submission import OK
 from .base import ModelOptions, Reply
-from .hf import Decoding, TransformersBackend
+from .hf import Decoding, TransformersBackend, system_turn
 from .torch_setup import inference, pinned_folder
 
-# With these it would declare a section absent, and write nothing.
+# With these tokens CXRMate would declare a section absent, and write nothing.
 _CXRMATE_BANNED = ("[NF]", "[NI]")
 _CHEXAGENT_JPEG_QUALITY = 95
 _RADIALOG_BASE = "liuhaotian/llava-v1.5-7b"
@@ -73,8 +73,7 @@ class MedGemma(_TwoTurnModel):
 
     def conversation(self, image: Image.Image, prompt: str) -> list[dict[str, Any]]:
         system, user = _split_turns(prompt)
-        before = [{"role": "system", "content": _text(system)}] if system else []
-        return [*before, {"role": "user", "content": [{"type": "image", "image": image}, *_text(user)]}]
+        return [*system_turn(system), {"role": "user", "content": [{"type": "image", "image": image}, *_text(user)]}]
 
 
 class CheXagent(_TwoTurnModel):

@@ -76,7 +76,7 @@ class Classes(NamedTuple):
 
 
 def classes_of(study: Study) -> Classes | None:
-    """Return None if the study takes no scores."""
+    """Return the classes that a classifier is to score, or None if the study takes no scores."""
     if study.audit == CLASSIFICATION:
         settings = parse_settings(study.design["settings"])
         return Classes(tuple(settings.classes), are_exclusive=settings.task == MULTI_CLASS)

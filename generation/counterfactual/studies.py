@@ -25,11 +25,11 @@ from ...formats.keyword_tables import read_keywords
 from ...formats.locations import PROMPTS
 from ...formats.messages import Progress, counted
 from ...formats.strict_json import Node, read_json
-from ...formats.study import STUDY_FILE, require_name
+from ...formats.study import STUDY_FILE
 from ...formats.writing import dump_json
 from ..dicom import WHY_CHANGED, version_needed
 from ..images import decode_as_stored, open_each, require_usable
-from ..new_outputs import require_vacant, write_folder
+from ..new_outputs import require_new_study, write_folder
 from ..running.questions import FINDINGS, read_prompt
 from . import phantoms
 from .datasets import RELEASE_CREDIT, FoundPair, FoundPairs, ImageFile, SpineRelease, find_pairs, read_pair_table
@@ -121,9 +121,7 @@ class _Draft:
     """A study without its pairs. It refuses bad options before the images are opened, which may take minutes."""
 
     def __init__(self, output: Path, options: StudyOptions) -> None:
-        if options.name is not None:
-            require_name(options.name)
-        require_vacant(output)
+        require_new_study(output, options.name)
         self._output, self._options = output, options
         self._keywords = options.keywords and read_keywords(options.keywords)
         files = {role: PROMPTS / f"{name}.txt" for role, name in _OUR_PROMPTS.items()} | dict(options.prompt_files)
@@ -160,7 +158,7 @@ def _open_pairs(found: FoundPairs, progress: Progress | None = None) -> tuple[tu
     files = sorted({file for pair in found.pairs for file in (pair.source_image, pair.edited_image)})
     opened, problems = open_each(files, _open, progress)
     complete = [pair for pair in found.pairs if pair.source_image in opened and pair.edited_image in opened]
-    problems = [*found.problems, *problems, *_contradictions(complete, opened)]
+    problems = [*found.problems, *problems, *_repeated_pixels(complete, opened)]
     require_usable(problems, "Put them right, or remove their rows")
     pairs = tuple(
         ImagePair(pair.id, pair.source, opened[pair.source_image].image, opened[pair.edited_image].image, pair.edit)
@@ -200,7 +198,8 @@ def _open(file: ImageFile) -> _Opened:
     return _Opened(StudyImage(file.name, sha256_hex(data)), pixels.shape, sha256_hex(pixels.tobytes()))
 
 
-def _contradictions(pairs: Sequence[FoundPair], opened: dict[ImageFile, _Opened]) -> Iterator[str]:
+def _repeated_pixels(pairs: Sequence[FoundPair], opened: dict[ImageFile, _Opened]) -> Iterator[str]:
+    """Yield a problem for each edit that equals its source, and each image that two patients share."""
     owners: dict[str, FoundPair] = {}
     for pair in pairs:
         before, after = opened[pair.source_image], opened[pair.edited_image]

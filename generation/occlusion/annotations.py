@@ -77,7 +77,7 @@ class AnnotatedImage:
         """Return sorted, distinct pixel boxes for each class, for OTHER, and for each target's companions."""
         groups = {key: self.outlines[key] for key in (*CHEXPERT_CLASSES, OTHER) if key in self.outlines}
         groups |= {companions_key(key): self.companions[key] for key in CHEXPERT_CLASSES if key in self.companions}
-        # Were the image a smaller copy, most of a detector's boxes would stray.
+        # A few of a detector's boxes may lie outside the image. If many do, the image is a smaller copy.
         strays = sum(_strays(outline, width, height) for outline in self.detected)
         may_stray = bool(self.detected) and strays <= max(1, len(self.detected) / 4)
         found = {}

@@ -436,7 +436,7 @@ def _read_graph(graph: Node, others: Counter[str]) -> AnnotatedImage:
     image = AnnotatedImage(source=patient.text() if isinstance(patient.value, str) else str(patient.integer()))
     anatomy: dict[str, list[Outline]] = {}
     for region in graph["objects"].elements(empty=True):
-        # The plain x1 and the other plain corners are measured in a padded 224-pixel frame.
+        # The corners without "original_" in their names are measured in a padded 224-pixel frame.
         left, top, right, bottom = (region[f"original_{corner}"].number() for corner in ("x1", "y1", "x2", "y2"))
         if not (outline := Outline((left, top, right, bottom))).is_empty:
             anatomy.setdefault(region["bbox_name"].text(), []).append(outline)

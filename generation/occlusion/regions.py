@@ -10,13 +10,13 @@ from ...formats.strict_json import Node, content_digest, read_json
 REGIONS_FILE = "regions.json"
 REGIONS_VERSION = "counterproof-regions-v1"
 OTHER = "Other"
-"""Holds the boxes of abnormalities that belong to no class."""
+"""The key of the boxes of abnormalities that belong to no class."""
 
 _COMPANIONS = " companions"
 
 
 class Box(NamedTuple):
-    """Pixels from the top left; `right` and `bottom` are exclusive."""
+    """A rectangle, in pixels from the top left of its image. `right` and `bottom` are exclusive."""
 
     left: int
     top: int
@@ -25,7 +25,7 @@ class Box(NamedTuple):
 
     @classmethod
     def within(cls, corners: Sequence[float], width: int, height: int) -> "Box | None":
-        """Truncate and clip to an image. None if nothing is left."""
+        """Truncate the corners to whole pixels and clip them to an image. Return None if nothing is left."""
         limits = (width, height, width, height)
         box = cls(*(min(max(math.trunc(c), 0), limit) for c, limit in zip(corners, limits, strict=True)))
         return box if box.left < box.right and box.top < box.bottom else None
@@ -50,12 +50,12 @@ Regions = Mapping[str, Sequence[Box]]
 
 
 def companions_key(target: str) -> str:
-    """Holds the co-occurring boxes that a SHOVIR file chose for one case."""
+    """Return the key of the co-occurring boxes that a SHOVIR file chose for one case."""
     return target + _COMPANIONS
 
 
 def other_boxes(regions: Regions, target: str) -> list[Box]:
-    """Every annotated box that is not one of the target's."""
+    """Return every annotated box that is not one of the target's."""
     annotated = {box for key, boxes in regions.items() if not key.endswith(_COMPANIONS) for box in boxes}
     return sorted(annotated - set(regions[target]))
 

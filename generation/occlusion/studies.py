@@ -15,14 +15,14 @@ from ...formats.files import sha256_hex
 from ...formats.locations import PROMPTS, study_path
 from ...formats.messages import Progress, counted, some_of
 from ...formats.occlusion import PROTOCOLS, Film, OcclusionDesign
-from ...formats.study import STUDY_FILE, Study, new_study, read_study, require_name
+from ...formats.study import STUDY_FILE, Study, new_study, read_study
 from ...formats.text import encode, read_text
 from ...formats.writing import dump_json
 from ...scoring.audits.ids import aliases_for, find_held_images, with_names_back
 from ...scoring.labellers import DEFAULT_LABELLER
 from ..dicom import version_needed
 from ..images import ImageReader, decode_image, folder_reader, open_each, require_usable
-from ..new_outputs import require_vacant, write_folder
+from ..new_outputs import require_new_study, write_folder
 from .annotations import AnnotatedImage, Annotations
 from .datasets import choose_split, read_annotations
 from .perturbations import PERTURBERS, NotApplicable, Perturber, status_in_words
@@ -64,9 +64,7 @@ def init_occlusion(
         raise UsageError(
             "--like already chooses the images, protocol, conditions and seed. Leave out --max-images and the rest."
         )
-    if name is not None:
-        require_name(name)
-    require_vacant(output)
+    require_new_study(output, name)
     design, definitions = blank_design(protocol, conditions, seed), {}
     dataset = read_annotations(annotations, images)
     if not like:
@@ -120,7 +118,7 @@ def study_of(design: OcclusionDesign, name: str, credit: str, definitions: Mappi
     latest = {"endpoints": occlusion.ENDPOINTS, "labeller": DEFAULT_LABELLER}
     chosen = {**latest, **(definitions or {}), "perturbation": design.perturbation}
     study = new_study(name, occlusion.AUDIT, chosen, design.to_json(), credit=credit)
-    # What could not be read back must not be written.
+    # Parsing it now refuses a study that could be written but never read back.
     occlusion.parse_design(study)
     return study
 

@@ -26,7 +26,7 @@ _ZONES = {
     "lower left": (72, 12),
     "lower right": (72, 72),
 }
-"""The top row and the left column of each."""
+"""The top row and the left column of the spot in each zone."""
 
 
 def write_synthetic_questions(folder: Path, patients: int = PATIENTS, seed: int = 0) -> Path:
@@ -70,7 +70,7 @@ def first_option(image: Image.Image | None, prompt: str) -> str:
 
 
 def any_picture(image: Image.Image | None, prompt: str) -> str:
-    """Refuse without a picture, and otherwise repeat the referral. Without a swap, this would seem to look."""
+    """Refuse without a picture, and otherwise repeat the referral. Only a swap shows that it ignores the image."""
     return looks(None, prompt) if image is None else reads_text(image, prompt)
 
 

@@ -43,7 +43,8 @@ def as_questions(truth: AuditTruth, seed: int) -> AuditTruth:
     offers_none = any("1" not in each for each in marks.values())
     cases, questions = {}, {}
     for position, (item, its) in enumerate(marks.items()):
-        present, absent = ([name for name, mark in zip(names, its, strict=False) if mark == so] for so in "10")
+        present = [name for name, mark in zip(names, its, strict=False) if mark == "1"]
+        absent = [name for name, mark in zip(names, its, strict=False) if mark == "0"]
         if len(names) == 1:
             question, options, right = f"Does this image show {names[0]}?", ["Yes", "No"], "Yes" if present else "No"
         else:

@@ -25,6 +25,7 @@ from ...formats.text import encode
 from ...formats.writing import dump_json, write_file
 from ...importers.evaluation.audit_truth import AuditTruth
 from ...scoring.report_overlap import BLEU
+from ..identifiers import joined_sources
 from ..images import open_each, require_usable
 from ..random_streams import Stream
 
@@ -42,7 +43,7 @@ _T = TypeVar("_T")
 
 
 class Asked(NamedTuple):
-    """What one item's model is given. It stays in the builder's folder, since a bundle holds no name or question."""
+    """The images and prompts of one item. They stay beside the study, since a bundle holds no name or question."""
 
     image: str
     swapped: str
@@ -78,7 +79,11 @@ class RelianceStudy(NamedTuple):
 
 
 def present_images(names: Collection[str], folder: ImageFolder) -> Collection[str]:
-    """Return the names to use. A whole dataset's table may go with a part of its images, but none may just be lost."""
+    """Return only the names that the folder holds, if it is plainly a sample of the dataset that the truth lists.
+
+    It is a sample if it holds under half of them and no other image. Otherwise return every name, so that a missing
+    image is reported.
+    """
     present = [name for name in names if folder.matches(name)]
     is_a_part = len(folder.names()) <= len(present) and 0 < 2 * len(present) < len(names)
     return present if is_a_part else names
@@ -87,7 +92,7 @@ def present_images(names: Collection[str], folder: ImageFolder) -> Collection[st
 def make_study(
     truth: AuditTruth, folder: ImageFolder, seed: int, instruction: str | None, progress: Progress | None = None
 ) -> RelianceStudy:
-    """Raises InputError if an image is missing, or if there is no other patient to swap with."""
+    """Pair the patients and word each item's prompts. Raises InputError for a missing image or a single patient."""
     plain, design = truth.draft.study, parse_design(truth.draft.study)
     paths, digests = _digests(sorted(set(truth.images.values())), folder, progress)
     items, names = sorted(design.cases), {digest: name for name, digest in reversed(digests.items())}
@@ -145,32 +150,20 @@ def _digests(
 
 def _patients(sources: Mapping[str, str], images: Mapping[str, str]) -> list[list[str]]:
     """Return each patient's items. Sources that share an image are one patient, whatever its files are called."""
-    joined: dict[str, str] = {}
-
-    def root(source: str) -> str:
-        while source in joined:
-            source = joined[source]
-        return source
-
-    owners: dict[str, str] = {}
-    for item, source in sources.items():
-        first, second = sorted([root(source), root(owners.setdefault(images[item], source))])
-        if first != second:
-            joined[second] = first
     found: dict[str, list[str]] = {}
-    for item, source in sources.items():
-        found.setdefault(root(source), []).append(item)
+    for item, source in joined_sources(sources, images).items():
+        found.setdefault(source, []).append(item)
     return list(found.values())
 
 
 def _pairs(patients: Sequence[_T]) -> list[Sequence[_T]]:
-    """The last is three, if they are odd in number."""
+    """Group the patients in twos. If their number is odd, the last group has three."""
     starts = range(0, len(patients) - 1, 2)
     return [patients[at : None if at == starts[-1] else at + 2] for at in starts]
 
 
 def shuffled(values: Iterable[_T], stream: Stream, *, moves_all: bool = False) -> list[_T]:
-    """Fisher and Yates's shuffle, or Sattolo's, which leaves nothing in its place."""
+    """Shuffle by Fisher and Yates's method. With `moves_all` use Sattolo's, which leaves no value in its place."""
     found = list(values)
     for at in reversed(range(1, len(found))):
         other = stream.below(at + 1 - moves_all)
@@ -179,7 +172,7 @@ def shuffled(values: Iterable[_T], stream: Stream, *, moves_all: bool = False) -
 
 
 def _options_to_show(key: Mapping[str, Mapping[str, str]], question: str) -> dict[str, str]:
-    """Return none if the question lists them itself."""
+    """Return the options to print under a question, or none if its own text lists them."""
     options = dict(key.get("options", {}))
     listed = (re.search(rf"\b{letter}[.:)]\s*{re.escape(text)}", question) for letter, text in options.items())
     return {} if all(listed) or not any(options.values()) else options
@@ -204,13 +197,13 @@ def _instruction(kind: str, settings: Mapping, truths: Sequence) -> str:
         return _GIVE_SCORES.format(", ".join(settings["classes"]))
     if kind == REPORTS:
         return _WRITE_A_REPORT.format("chest X-ray" if settings["chest"] else "image")
-    # One wording for all, or it would tell which questions have several answers.
+    # Every question gets the same instruction, which would otherwise reveal those that have several answers.
     several = any(len(each) > 1 for key in truths if "options" in key for each in key["accepted"])
     return _CHOOSE_ALL if several else _CHOOSE_ONE
 
 
 def describe(study: Study, whole: int) -> str:
-    """Say what a study covers, of a truth with that many items."""
+    """Say how many items and pairs a study has. `whole` is the number of items in the truth."""
     cases = parse_design(study).cases
     items = counted(whole, "item") if len(cases) == whole else f"A trial on {len(cases):,} of the {whole:,} items"
     pairs = counted(len({case.source for case in cases.values()}), "pair")

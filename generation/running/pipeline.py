@@ -32,7 +32,7 @@ def _exit_on_signals() -> Iterator[None]:
     ours = [number for number in _ENDING_SIGNALS if is_main and signal.getsignal(number) == signal.SIG_DFL]
 
     def end(number: int, frame: object) -> None:
-        # `timeout` and shells send one to the process and one to its group, which must not count as insisting.
+        # `timeout` and shells signal both the process and its group. The second must not drop the pending replies.
         for each in ours:
             signal.signal(each, signal.SIG_IGN)
         raise SystemExit(128 + number)

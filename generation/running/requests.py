@@ -139,7 +139,7 @@ class RequestTracker:
 
     def request_for(self, question: Question, pending: PendingSlot) -> Request | None:
         """Return the request that the slot needs, or None if it needs no new one. Only one thread may call this."""
-        # A request leaves `_waiting` only after its reply is saved, so a new one can be told without the lock.
+        # A request leaves `_waiting` only after its reply is saved, so a new one is recognised without the lock.
         if question.pixels is not None and not (
             pending.request in self._waiting or self._journal.answer_to(pending.request)
         ):

@@ -74,7 +74,7 @@ def _write_for_release(outputs: Path, scope: str, warnings: list[str]) -> Path:
             f"{SUBMISSION_FILE} leaves out {counted(len(lacking), 'pair')} without both reports "
             f"({some_of(lacking, 3)}), so `score` may need --allow-partial. {outputs.name} has every status."
         )
-    # A release's scorer checks no prompt, but repeats all that describes the model.
+    # A release's scorer checks no prompt, but copies `model` into its result, so a changed prompt is noted there.
     document["model"] |= {key: value for key, value in submission.run["settings"].items() if key in _PROMPT_SETTINGS}
     header = {**document, "run": dict(submission.run), "inputs": submission.inputs.to_json(), "results": []}
     write_file(path := outputs.with_name(SUBMISSION_FILE), stream_json(header, results))

@@ -118,9 +118,7 @@ class Run:
         )  # fmt: skip
 
     def forecast(self) -> Forecast:
-        """Count the calls that remain. It draws every missing picture, since only pixels show two requests to be the
-        same.
-        """
+        """Count the calls that remain. This draws every missing picture, to find the requests that are the same."""
         self._require_no_unmerged_shards()
         with closing(Journal(self._folder)) as journal:
             self._require_same_inputs(journal)

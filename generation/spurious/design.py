@@ -15,6 +15,7 @@ from ...formats.errors import InputError, UsageError
 from ...formats.messages import counted, some_of
 from ...formats.spurious import PERTURBATION, TRAIN, VALIDATION, Example, Signature, SpuriousDesign
 from ...formats.strict_json import content_digest
+from ..identifiers import joined_sources
 from ..random_streams import Stream
 from .annotations import Dataset, Record
 from .artifacts import KINDS
@@ -51,7 +52,7 @@ class DesignOptions:
 def design_study(dataset: Dataset, digests: Mapping[str, str], options: DesignOptions) -> SpuriousDesign:
     same, inverted = signatures(options.scheme, choose_kinds(dataset.modality, options.kinds), len(dataset.classes))
     splits = tuple(str(number) for number in range(options.splits))
-    sources = _find_sources(dataset.records, digests)
+    sources = joined_sources({name: record.patient or name for name, record in dataset.records.items()}, digests)
     roles = _assign_roles(dataset.records, sources, splits, options.seed)
     examples = [
         Example(
@@ -150,24 +151,6 @@ def _lowest_prevalences(examples: Iterable[Example], seed: int, *part: str) -> I
             count = max(1, round(Fraction(prevalence * len(queue), 100)))
             yield from ((example, prevalence) for example in queue[marked:count])
             marked = count
-
-
-def _find_sources(records: Mapping[str, Record], digests: Mapping[str, str]) -> dict[str, str]:
-    """Map each image to its patient, or else to itself. Sources that hold the same file are merged into one."""
-    own = {name: record.patient or name for name, record in records.items()}
-    merged_into: dict[str, str] = {}
-
-    def root(source: str) -> str:
-        while source in merged_into:
-            source = merged_into[source]
-        return source
-
-    holders: dict[str, str] = {}
-    for name, source in sorted(own.items()):
-        first, second = sorted((root(holders.setdefault(digests[name], source)), root(source)))
-        if first != second:
-            merged_into[second] = first
-    return {name: root(source) for name, source in own.items()}
 
 
 def _assign_roles(

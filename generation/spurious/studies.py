@@ -11,12 +11,12 @@ from ...formats.errors import InputError, UsageError
 from ...formats.files import sha256_hex
 from ...formats.messages import Progress, counted, some_of
 from ...formats.spurious import AUDIT, TRAIN, VALIDATION, SpuriousDesign, spurious_study
-from ...formats.study import STUDY_FILE, require_name
+from ...formats.study import STUDY_FILE
 from ...formats.writing import dump_json
 from ..dicom import version_needed
 from ..identifiers import patients_in_names
 from ..images import ImageReader, decode_as_stored, folder_reader, open_each, require_usable
-from ..new_outputs import require_vacant, write_folder
+from ..new_outputs import require_new_study, write_folder
 from ..public_datasets import public_dataset
 from . import phantoms
 from .annotations import Dataset
@@ -50,7 +50,7 @@ def init_spurious(
     progress: Progress | None = None,
 ) -> NewStudy:
     """Write a study folder. Without `annotations`, `images` holds a folder for each class, or is FGADR's."""
-    _require_name_and_output(output, name)
+    require_new_study(output, name)
     read, place = folder_reader(images), annotations or images
     dataset = _with_classes(read_dataset(annotations, sheet, images, columns), classes, place)
     if dataset.patient_problem:
@@ -79,7 +79,7 @@ def init_phantoms(
     progress: Progress | None = None,
 ) -> NewStudy:
     """Write a study folder of synthetic fundus images."""
-    _require_name_and_output(output, name)
+    require_new_study(output, name)
     drawn = phantoms.FundusPhantoms(options.seed)
     dataset = drawn.dataset()
     digests, _ = _open_images(sorted(dataset.records), drawn.read, progress)
@@ -105,12 +105,6 @@ def describe(design: SpuriousDesign) -> Iterator[str]:
         )
     yield f"Modality: {design.modality}. Concepts: {', '.join(design.concepts) or 'none'}."
     yield f"Prevalences in percent: {', '.join(map(str, design.prevalences))}."
-
-
-def _require_name_and_output(output: Path, name: str | None) -> None:
-    if name is not None:
-        require_name(name)
-    require_vacant(output)
 
 
 def _with_classes(dataset: Dataset, asked: Sequence[str] | None, place: Path) -> Dataset:
