@@ -85,8 +85,6 @@ class AuditFolder:
     truth: Sequence[Any] = ()
     options: EvaluationOptions = field(default_factory=EvaluationOptions)
     summary: Sequence[str] = ()
-    private_ids: Sequence[str] = ()
-    """The patients and the files, which the study does not name, but which a reply could repeat."""
     is_synthetic: bool = False
 
     def plan(self, **flags: Any) -> Plan:
@@ -156,7 +154,7 @@ class AuditFolder:
         whole, notes, panel = self.made.study, list[str](), dict[str, Submission]()
         design, is_kept = parse_design(whole), within_limit(whole, limit)
         cases = {item: case for item, case in design.cases.items() if is_kept(Slot(item))}
-        mask = Mask([*self.private_ids, *cases])
+        mask = Mask([*self.made.private_ids, *cases])
         for run in sorted(self.path.glob(f"{RUNS_FOLDER}/*")):
             file = run / SUBMISSION_FILE
             entry = parse_submission(read_json(file), str(file)) if file.exists() else None
@@ -177,7 +175,7 @@ class AuditFolder:
             design = replace(design, settings={**design.settings, "gives": gives})
         study = evaluation_study(whole.name, whole.audit, whole.definitions, design)
         baselines = audit_of(study).baseline_submissions()
-        draft = Draft(study, [*panel.values(), *baselines], notes, original_ids=self.private_ids)
+        draft = Draft(study, [*panel.values(), *baselines], notes, original_ids=self.made.private_ids)
         return draft, {run: entry.name for run, entry in panel.items()}
 
 
@@ -212,9 +210,8 @@ def open_audit(
         made = make_study(read, folder, plan.seed, prompt_file and read_prompt(prompt_file), progress)
         _require_same_questions(output, made)
         made.write((Path(scratch) if is_dry_run else output) / STUDY_FOLDER)
-        ids = [*read.images.values(), *(case.source for case in parse_design(read.draft.study).cases.values())]
         summary = [*read.draft.summary, *read.draft.notes]
-        opened = AuditFolder(output, made, images, truth, options, summary, ids, is_synthetic)
+        opened = AuditFolder(output, made, images, truth, options, summary, is_synthetic)
         yield _DryRun(**vars(opened), study=Path(scratch, STUDY_FOLDER)) if is_dry_run else opened
 
 

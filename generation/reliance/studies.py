@@ -54,10 +54,13 @@ class Asked(NamedTuple):
 class RelianceStudy(NamedTuple):
     study: Study
     asked: Mapping[str, Asked]
+    private_ids: Sequence[str]
+    """The patients and the files, which the study does not name, but which a reply could repeat."""
 
     def write(self, folder: Path) -> None:
         items = [{"item": item, **its._asdict()} for item, its in self.asked.items()]
-        write_file(folder / QUESTIONS_FILE, dump_json({"schema_version": _SCHEMA, "items": items}))
+        questions = {"schema_version": _SCHEMA, "items": items, "private_ids": list(self.private_ids)}
+        write_file(folder / QUESTIONS_FILE, dump_json(questions))
         write_file(folder / STUDY_FILE, dump_json(self.study.to_json()))
 
     @classmethod
@@ -75,7 +78,9 @@ class RelianceStudy(NamedTuple):
         }
         if asked.keys() != parse_design(study).cases.keys():
             root.fail("does not have the study's items. Run `counterproof audit` again.")
-        return cls(study, asked)
+        # Counterproof 0.3.0 did not list them, and then only the files are known.
+        listed = root.get("private_ids", []).names(empty=True)
+        return cls(study, asked, listed or sorted({each.image for each in asked.values()}))
 
 
 def present_images(names: Collection[str], folder: ImageFolder) -> Collection[str]:
@@ -119,6 +124,7 @@ def make_study(
     # A question may be only a template with an id in it. Keyed by an image, the digest cannot confirm a guess.
     key = hashlib.sha256(b"questions" + read_bytes(paths[truth.images[items[0]]])).digest()
     record = [[item, cases[item].shown, *asked[item][2:]] for item in items]
+    private_ids = sorted({*truth.images.values(), *(case.source for case in design.cases.values())})
     can_shuffle = any("order" in case.shown for case in cases.values())
     design = replace(
         design,
@@ -130,7 +136,7 @@ def make_study(
         questions_sha256=hmac.new(key, encode(dump_line(record)), "sha256").hexdigest(),
     )
     definitions = {**plain.definitions, "reliance": RELIANCE}
-    return RelianceStudy(evaluation_study(plain.name, plain.audit, definitions, design), asked)
+    return RelianceStudy(evaluation_study(plain.name, plain.audit, definitions, design), asked, private_ids)
 
 
 def _digests(

@@ -225,10 +225,24 @@ def test_the_bundle_holds_no_id_file_name_path_or_question_even_if_a_reply_repea
     builder.edit(lambda rows: [row | {"question": f"What is in {row['image']} of {row['source']}?"} for row in rows])
 
     builder.audit(model="echoes")
+    assert in_process("merge", builder.folder / "out", "--output", builder.folder / "merged").returncode == 0
 
-    held = b"".join(builder.bundle().values()).decode()
-    assert "What is in" in held
-    assert not [word for word in ("phantom-0", "patient-0", ".png", str(builder.folder), "reader.py") if word in held]
+    private = ("phantom-0", "patient-0", ".png", str(builder.folder), "reader.py")
+    for output in ("out", "merged"):
+        held = b"".join(builder.bundle(output).values()).decode()
+        assert "What is in" in held
+        assert not [word for word in private if word in held]
+
+
+def test_an_audit_that_lists_no_private_ids_still_merges_without_its_file_names(builder):
+    builder.edit(lambda rows: [row | {"item": f"q{at}", "question": row["image"]} for at, row in enumerate(rows)])
+    builder.audit(model="echoes")
+    questions = builder.folder / "out" / "study" / "questions.json"
+    questions.write_text(json.dumps({key: load(questions)[key] for key in ("schema_version", "items")}))
+
+    assert in_process("merge", builder.folder / "out", "--output", builder.folder / "merged").returncode == 0
+
+    assert b"phantom-0" not in b"".join(builder.bundle("merged").values())
 
 
 def test_a_function_that_cannot_take_none_still_gets_its_verdict(builder):
