@@ -156,7 +156,7 @@ def with_further_conditions(study: Study, design: OcclusionDesign, names: Iterab
 def with_design(study: Study, design: OcclusionDesign, **definitions: str) -> Study:
     """Return the same study with another design, and perhaps other versions of its definitions."""
     chosen = {**study.definitions, **definitions, "perturbation": design.perturbation}
-    return replace(study, definitions=chosen, design=Node(design.to_json(), study.place, "design"))
+    return replace(study.redesigned(design.to_json()), definitions=chosen)
 
 
 def parse_design(study: Study) -> OcclusionDesign:

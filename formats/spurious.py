@@ -193,7 +193,7 @@ def spurious_study(name: str, design: SpuriousDesign, credit: str = "") -> Study
 
 
 def with_design(study: Study, design: SpuriousDesign) -> Study:
-    return replace(study, design=Node(design.to_json(), study.place, "design"))
+    return study.redesigned(design.to_json())
 
 
 def prediction(example: str, condition: Condition, classes: Mapping[str, int]) -> Output:

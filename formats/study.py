@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,10 @@ class Study:
     """Whether a bundle seals the study and its panel, so that only a holder of the whole truth can read them."""
     truth_file: Mapping[str, Any] = field(default_factory=dict)
     """The options for reading the author's own truth, unless that is a plain table of just these items."""
+
+    def redesigned(self, design: Mapping[str, Any]) -> "Study":
+        """Return the study with another design, given as JSON."""
+        return replace(self, design=Node(design, self.place, "design"))
 
     def to_json(self) -> dict[str, Any]:
         parts = {"ids": dict(self.id_checks), "references": self.withholds_references, "truth": self.withholds_truth}

@@ -151,7 +151,7 @@ def shard_folders(output: Path, asked_shard: str, total: int) -> dict[Shard, Pat
     """Return each shard's folder. Raises UsageError if the run was begun with another split."""
     if Shard.parse(asked_shard) != UNSHARDED:
         raise UsageError("--slurm runs every shard. Leave out --shard, and give their number with --shards.")
-    folders = {shard: output / SHARDS_FOLDER / f"{shard.number}-of-{total}" for shard in Shard.all_of(total)}
+    folders = {shard: shard.folder_in(output) for shard in Shard.all_of(total)}
     _require_same_split(output, list(folders.values()))
     return folders
 

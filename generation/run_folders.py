@@ -44,6 +44,9 @@ class Shard(NamedTuple):
     def __str__(self) -> str:
         return f"{self.number}/{self.total}"
 
+    def folder_in(self, run: Path) -> Path:
+        return run / SHARDS_FOLDER / f"{self.number}-of-{self.total}"
+
     def select(self, parts: Iterable[_Part], group: Callable[[_Part], Hashable]) -> Iterator[_Part]:
         """Yield this shard's parts. Whole groups are dealt out in turn, so that their shared work is done once."""
         turns: dict[Hashable, int] = {}

@@ -2,7 +2,7 @@
 
 DIR/study         the study of the whole truth, and its questions
 DIR/runs/MODEL    one run for each model, as `generate` writes it
-DIR/bundle        the finished runs, for strangers; made afresh by each command
+DIR/bundle        the finished runs, fit to publish; made afresh by each command
 DIR/report.html   the bundle's page, which shows pictures only if they are synthetic
 DIR/trial-N       the bundle and the page of a trial on N items, where those above cover more
 """
@@ -99,7 +99,7 @@ class AuditFolder:
         words = "-".join(re.findall("[a-z0-9]+", without_paths(label).lower()))[-60:].strip("-")
         run = self.path / RUNS_FOLDER / f"{words}-{sha256_hex(label.encode(errors='replace'))[:6]}".lstrip("-")
         if (shard := Shard.parse(plan.shard)) != UNSHARDED:
-            run = run / SHARDS_FOLDER / f"{shard.number}-of-{shard.total}"
+            run = shard.folder_in(run)
         return replace(plan, output=run)
 
     def require_readable_images(self, plan: Plan, progress: Progress | None = None) -> None:
@@ -107,7 +107,7 @@ class AuditFolder:
         assert self.images is not None
         cases, read = parse_design(self.made.study).cases, folder_reader(self.images)
         is_kept, items = within_limit(self.made.study, plan.limit), in_asking_order(cases, plan.shard)
-        # An earlier command has opened those that it asked for.
+        # The images that an earlier command asked about were decoded then.
         begun = read_description(Path(plan.output))
         was_kept = within_limit(self.made.study, begun.limit if begun else 0)
         new = [item for item in items if is_kept(Slot(item)) and not was_kept(Slot(item))]
@@ -142,7 +142,7 @@ class AuditFolder:
         bundle, items = self.path / BUNDLE_FOLDER, len(design.cases)
         if not design.trial_of or not (bundle.exists() or (self.path / REPORT_FILE).exists()):
             return self.path
-        # Results that cannot be counted may be fuller too.
+        # An earlier bundle that cannot be read may cover more items, so it stays too.
         with suppress(InputError):
             earlier = Bundle(bundle)
             if all(len(parse_design(earlier.study(name)).cases) <= items for name in earlier.study_names):
@@ -226,7 +226,7 @@ class _DryRun(AuditFolder):
 def merge_shards(plan: Plan) -> Outcome | None:
     """Merge the shards beside this one. Return None while some have yet to finish the same items."""
     shard, run = Shard.parse(plan.shard), Path(plan.output).parent.parent
-    parts = [run / SHARDS_FOLDER / f"{each.number}-of-{each.total}" for each in Shard.all_of(shard.total)]
+    parts = [each.folder_in(run) for each in Shard.all_of(shard.total)]
     with FileLock(run / ".merging"):
         if not all((part / SUBMISSION_FILE).exists() for part in parts):
             return None
@@ -262,7 +262,7 @@ def _limit_of(run: Path) -> int | None:
 
 
 def _on_items(entry: Submission, items: Mapping[str, Any], notes: list[str]) -> Submission | None:
-    """Cut a run to the items and to the conditions that it has whole, or return None if it lacks the main two."""
+    """Cut a run to these items and to its complete conditions. Return None if baseline or swapped is not one."""
     outputs = {slot: output for slot, output in entry.outputs.items() if slot.item in items}
     whole = {slot.condition for slot in outputs}
     whole = {each for each in whole if all(Slot(item, each) in outputs for item in items)}

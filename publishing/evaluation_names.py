@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from ..formats.evaluation import EvaluationDesign
 from ..formats.messages import some_of
-from ..formats.strict_json import Node
 from ..formats.study import Study
 from ..formats.submission import Slot, Submission
 from ..importers.masking import Mask, numbered, without_paths
@@ -51,10 +50,7 @@ def with_plain_names(
         return replace(submission, outputs=outputs)
 
     if phrases:
-        study, panel = (
-            replace(study, design=Node(design.to_json(), study.place, "design")),
-            [*map(with_new_slots, panel)],
-        )
+        study, panel = study.redesigned(design.to_json()), [*map(with_new_slots, panel)]
     if mask.is_private(study.name):
         phrases.append(f"the study's name, {study.name}")
         study = replace(study, name=study.audit)

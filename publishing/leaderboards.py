@@ -14,7 +14,7 @@ from ..formats.errors import CounterproofError, SubmissionRejected, UsageError
 from ..formats.evaluation import KINDS, is_baseline, parse_design
 from ..formats.files import CLUTTER, StrPath, optional_path
 from ..formats.messages import Progress
-from ..formats.strict_json import Json, Node, read_submitted_json
+from ..formats.strict_json import Json, read_submitted_json
 from ..formats.study import Study
 from ..formats.submission import Submission, name_beside, submission_file
 from ..formats.text import takes_encoding
@@ -110,7 +110,7 @@ def _whole_study(frozen: Tabulation, truth: Path | None) -> Study:
         study = with_confirmed_truth(study, frozen.panel.submissions, truth)
     design = parse_design(study)
     cases = {item: case._replace(groups={}) for item, case in design.cases.items()}
-    return replace(study, design=Node(replace(design, cases=cases).to_json(), study.place, "design"))
+    return study.redesigned(replace(design, cases=cases).to_json())
 
 
 def _named(folder: Path, taken: list[str]) -> Iterator[tuple[str, Path]]:

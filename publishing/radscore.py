@@ -21,7 +21,7 @@ from ..scoring.replies import read_reply
 
 
 def answer_row(view: View, report: str) -> dict[str, Any]:
-    """As SHOVIR's runner writes it, and radscore reads it."""
+    """Return one answer as SHOVIR's runner writes it and radscore reads it."""
     row = {
         "image_path": view.film.name,
         "prediction": read_reply(report).answer,

@@ -44,7 +44,7 @@ def is_code(value: Any) -> bool:
 
 
 def model_record(model: Mapping[str, Any], mask: Mask) -> dict[str, Any]:
-    """The caller gives the name, which must stay distinct within a panel."""
+    """Return what a bundle keeps of a model. The caller replaces `name`, which must stay distinct within a panel."""
     return {
         key: mask.name(without_paths(str(value))) if key in _MODEL_NAMES else value
         for key, value in model.items()
@@ -83,7 +83,10 @@ def output_record(metadata: Mapping[str, Any], mask: Mask, *, names_are_public: 
 
 
 def _of_named_images(key: str, value: Any, mask: Mask) -> Iterator[tuple[str, Any]]:
-    """A picture is drawn from its image's name, so its digest would confirm a guess. A model's notes may quote one."""
+    """Yield the metadata that may stay only where the images' names are public.
+
+    A picture is drawn from its image's name, so its digest would confirm a guess. A model's notes may quote a name.
+    """
     if (key == "pixels_sha256" and _DIGEST.fullmatch(str(value))) or (key == "hidden_share" and type(value) is float):
         yield key, value
     elif key in ("reasoning", "refusal", "report") and isinstance(value, str):
@@ -98,7 +101,7 @@ def _versions(record: Any, mask: Mask) -> dict[str, Any]:
 
 
 def _is_setting(name: str, value: Any, mask: Mask) -> bool:
-    """Any number or flag may stay, but only the kit's own settings may be words."""
+    """Say whether a bundle keeps a setting. Any number or flag may stay, but only the kit's own may be words."""
     parts = value if isinstance(value, list) else [value]
     is_allowed = name in _SETTINGS_IN_WORDS or not any(isinstance(each, str) for each in parts)
     return is_allowed and bool(_SETTING.fullmatch(name)) and all(_is_plain(each, mask) for each in (name, *parts))

@@ -45,7 +45,7 @@ class ShovirRun:
 
     @property
     def answers_file(self) -> Path | None:
-        """None where `--output` names a run's folder, as it does everywhere else."""
+        """The file of answers in SHOVIR's format, or None if `--output` names an ordinary run's folder."""
         if self.output:
             return self.output if self.output.suffix.lower() in (".json", ".jsonl") else None
         kind, percent = self.condition
@@ -60,7 +60,7 @@ class ShovirRun:
         return self.answers_file.with_suffix(RUN_SUFFIX) if self.answers_file else self.output or Path()
 
     def study(self, progress: Progress | None) -> Path:
-        """Made once, inside the run's folder, so that resuming does not open every image again."""
+        """Return the study. It is made once, in the run's folder, so that resuming opens no image again."""
         if self.answers_file and self.answers_file.exists() and not (self.folder / RUN_FILE).exists():
             raise UsageError(f"{self.answers_file}: already exists and will not be overwritten. Choose another output.")
         study, record = self.folder / STUDY_FOLDER, self.folder / _ORIGIN_FILE
@@ -102,7 +102,7 @@ class ShovirRun:
         return folder
 
     def write_answers(self, submission: Path) -> list[str]:
-        """SHOVIR's format has no statuses, so only answers go in. Returns what to tell the user."""
+        """Write the answers alone, since SHOVIR's format has no statuses. Return what to tell the user."""
         if self.answers_file is None:
             return []
         outputs = parse_submission(read_json(submission), str(submission)).answers()
@@ -119,7 +119,7 @@ def _file_name(text: str) -> str:
 
 
 def _dataset_name(images: Path) -> str:
-    """As SHOVIR guesses it: the folder before a version, else the one after `data`, else the parent."""
+    """Guess the dataset as SHOVIR does: the folder before a version, else the one after `data`, else the parent."""
     parts = images.absolute().parts[1:]
     pairs = list(pairwise(parts))
     before_version = [first for first, second in pairs if re.fullmatch(r"[0-9]+(\.[0-9]+)+", second)]

@@ -30,7 +30,7 @@ from .release.writing import is_generated
 
 
 class EarlierVersion:
-    """Raises InputError unless it verifies, so that an edited bundle cannot be passed off by freezing it again."""
+    """A bundle to add models to. It must verify, so that an edited one cannot be passed off by freezing it again."""
 
     def __init__(self, store: Store) -> None:
         self.bundle = bundle = Bundle(store)
@@ -118,7 +118,7 @@ class EarlierVersion:
 
 
 def earlier_version(path: Path, output: Path | None) -> EarlierVersion | None:
-    """None unless the path is a bundle."""
+    """Open the bundle at a path, or return None if the path is not a bundle."""
     if not (is_archive(path) or (path.is_dir() and is_bundle(path))):
         return None
     if output:

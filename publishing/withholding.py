@@ -13,7 +13,6 @@ from ..formats.errors import InputError, UsageError
 from ..formats.evaluation import is_baseline
 from ..formats.locations import PROMPTS
 from ..formats.messages import counted
-from ..formats.strict_json import Node
 from ..formats.study import Study
 from ..formats.submission import Output, Slot, Submission
 from ..formats.writing import dump_json
@@ -127,7 +126,7 @@ def _first_version(draft: Draft, publish: Collection[str]) -> _Published:
 
 
 def _later_version(draft: Draft, frozen: Collection[str]) -> _Published:
-    """The study and its earlier models stay as they were frozen, since others have their digests and use their ids."""
+    """Clean only the added models. The rest stays as it was frozen, since others have its digests and use its ids."""
     study, submissions = draft.study, draft.submissions
     added = [each for each in submissions if each.name not in frozen]
     cleaner = _Cleaner(audit_of(study), Mask(draft.original_ids), added, is_private=bool(study.id_checks), taken=frozen)
@@ -291,7 +290,7 @@ class _Cleaner:
 
 
 def _numbered_draws(outputs: Iterable[Output]) -> dict[str, int]:
-    """A draw only tells copies from repeats, so a number serves as well as a request's id. Small ones stay."""
+    """Number the draws, unless all are small numbers. A draw may be a request's id, but need only be distinct."""
     draws = {str(draw) for output in outputs if (draw := (output.metadata or {}).get(DRAW)) is not None}
     if all(re.fullmatch("[0-9]{1,3}", draw) for draw in draws):
         return {}
@@ -299,7 +298,7 @@ def _numbered_draws(outputs: Iterable[Output]) -> dict[str, int]:
 
 
 def _numbered_sources(audit: Audit) -> dict[str, str]:
-    """Resampling takes the sources in sorted order, so these numbers change no interval."""
+    """Number the sources in sorted order. Resampling takes them in that order, so no interval changes."""
     sources = numbered("source", sorted(set(audit.sources.values())))
     # Which sources were held out follows from their ids, so one numbering for all would confirm a guess.
     trained_on = id_layout(audit.study).training_sources(audit.study)
@@ -307,7 +306,7 @@ def _numbered_sources(audit: Audit) -> dict[str, str]:
 
 
 def _with_plain_tools(submission: Submission, study: Study) -> Submission:
-    """A tool that the study names must be spelled as the study has it."""
+    """Cut the paths from a submission's tools. One that the study names must stay as the study spells it."""
     scored = study.design.get("computed_by", {}).mapping()
     tools = {kind: it if it == scored.get(kind) else without_paths(it) for kind, it in submission.computed_by.items()}
     return replace(submission, computed_by=tools)
@@ -324,11 +323,11 @@ def _with_plain_design(study: Study, mask: Mask) -> Study:
         design["computed_by"] = {kind: without_paths(tool) for kind, tool in design["computed_by"].items()}
     if "films" in design:
         design["films"] = [_with_coded_reasons(film, mask) for film in design["films"]]
-    return replace(study, design=Node(design, study.place, "design"))
+    return study.redesigned(design)
 
 
 def _prompt_record(prompt: dict[str, str], role: str) -> dict[str, str]:
-    """A prompt of the user's own is named after its file."""
+    """Rename a prompt of the user's own after its role, since its name is that of a private file."""
     ours = {f"spinefairbench-{role}", *(path.stem for path in PROMPTS.glob("*.txt"))}
     return prompt if prompt["name"] in ours else prompt | {"name": role}
 

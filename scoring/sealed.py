@@ -6,7 +6,6 @@ rounded figures for the whole test set. Stored bundles rely on what `stated_tabl
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +46,7 @@ def outline_of(study: Study) -> Study:
     design = parse_design(study)
     settings = {key: value for key, value in design.settings.items() if key == "classes"}
     outline = {"settings": settings, "items": [{"item": item} for item in sorted(design.cases)]}
-    return replace(study, design=Node(outline, study.place, "design"))
+    return study.redesigned(outline)
 
 
 def stated_table(panel: Panel, table: Table) -> Json:

@@ -20,7 +20,6 @@ from ...formats.errors import InputError
 from ...formats.files import canonical
 from ...formats.images import ImageFolder, files_by_digest
 from ...formats.messages import counted, some_of
-from ...formats.strict_json import Node
 from ...formats.study import Study
 from . import Audit, parts_of
 
@@ -97,7 +96,7 @@ class ScoresIds(IdsInRecords):
     def concealed(self, study: Study) -> Study:
         design, key = study.design.mapping(), holder_key(ITEM, self.lists(study)[ITEM])
         items = [it | {"sha256": keyed_digest(key, it["sha256"])} if "sha256" in it else it for it in design["items"]]
-        return replace(study, design=Node(design | {"items": items}, study.place, "design"))
+        return study.redesigned(design | {"items": items})
 
 
 def id_layout(study: Study) -> IdLayout:
@@ -123,7 +122,7 @@ def renamed_item(study: Study, item: str, names: Names) -> str:
 
 def renamed_study(study: Study, names: Names, sources: Mapping[str, str]) -> Study:
     """Return the study with other ids and sources, in the order of the new ids."""
-    return replace(study, design=Node(id_layout(study).renamed_design(study, names, sources), study.place, "design"))
+    return study.redesigned(id_layout(study).renamed_design(study, names, sources))
 
 
 def renamed_record(record: dict[str, Any], **new_by_key: Mapping[str, str]) -> dict[str, Any]:

@@ -99,7 +99,7 @@ class CounterfactualAudit(TextAudit):
         if self.design is None or most <= self.repeats:
             return self
         design = replace(self.design, repeats=most)
-        study = replace(self.study, design=Node(design.to_json(), self.study.place, "design"))
+        study = self.study.redesigned(design.to_json())
         return CounterfactualAudit(study, widened_from=self.repeats)
 
     def read_text(self, text: str) -> Reply:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 from ....formats.evaluation import parse_design
-from ....formats.strict_json import Node
 from ....formats.study import Study
 from ....formats.submission import OK, Output, Submission
 from ...labellers.mentions import POSITIVE, UNCERTAIN
@@ -99,5 +98,4 @@ def _stand_ins(audit: Reports) -> dict[str, dict[str, Any]]:
 def _with_truths(study: Study, truths: Mapping[str, Any], *, withholds: bool) -> Study:
     design = parse_design(study)
     cases = {item: case._replace(truth=truths.get(item)) for item, case in design.cases.items()}
-    written = Node(replace(design, cases=cases).to_json(), study.place, "design")
-    return replace(study, design=written, withholds_references=withholds)
+    return replace(study.redesigned(replace(design, cases=cases).to_json()), withholds_references=withholds)
