@@ -39,7 +39,7 @@ from ..generation.reliance.questions import chosen_conditions, in_asking_order
 from ..generation.reliance.studies import QUESTIONS_FILE, RelianceStudy, describe, make_study, present_images
 from ..generation.run_folders import RUN_FILE, SHARDS_FOLDER, STUDY_FOLDER, UNSHARDED, Shard
 from ..generation.running import sharding
-from ..generation.running.journal import read_description
+from ..generation.running.journal import REPLIES_FILE, read_description
 from ..generation.running.plan import Plan
 from ..generation.running.questions import read_prompt, within_limit
 from ..generation.running.results import Outcome
@@ -164,7 +164,7 @@ class AuditFolder:
                 name = mask.name(without_paths(entry.name))
                 name += f" ({run.name[-6:]})" * (name in taken)
                 panel[run.name] = replace(entry, study=whole.name, model={**entry.model, "name": name})
-            elif any(run.rglob("replies.jsonl")):
+            elif any(run.rglob(REPLIES_FILE)):
                 notes.append(f"{run} has not finished these items, so it is left out. Run its command again.")
         if len(cases) < len(design.cases):
             design = replace(design, trial_of=len(design.cases))
@@ -242,6 +242,11 @@ def merge_audits(folders: Sequence[Path], output: Path) -> Audited:
     """Join audits of one truth, whether they hold a model's shards or different models."""
     _require_audit_folder(output)
     made, parts = RelianceStudy.read(folders[0] / STUDY_FOLDER), dict[str, list[Path]]()
+    if not made.private_ids:
+        raise InputError(
+            f"{folders[0] / STUDY_FOLDER / QUESTIONS_FILE}: does not list the ids that a bundle must not hold. Run "
+            "that folder's `audit` command again, which makes no new call."
+        )
     for folder in folders:
         refuse_overwrite(output, [folder])
         if RelianceStudy.read(folder / STUDY_FOLDER).study.to_json() != made.study.to_json():
@@ -297,7 +302,7 @@ def _require_same_questions(output: Path, made: RelianceStudy) -> None:
 
     Corrected answers are allowed, since no reply depends on them.
     """
-    if not any(file.stat().st_size for file in output.glob(f"{RUNS_FOLDER}/**/replies.jsonl")):
+    if not any(file.stat().st_size for file in output.glob(f"{RUNS_FOLDER}/**/{REPLIES_FILE}")):
         return
     earlier = RelianceStudy.read(output / STUDY_FOLDER)
     before, now = (parse_design(each.study) for each in (earlier, made))

@@ -78,9 +78,7 @@ class RelianceStudy(NamedTuple):
         }
         if asked.keys() != parse_design(study).cases.keys():
             root.fail("does not have the study's items. Run `counterproof audit` again.")
-        # Counterproof 0.3.0 did not list them, and then only the files are known.
-        listed = root.get("private_ids", []).names(empty=True)
-        return cls(study, asked, listed or sorted({each.image for each in asked.values()}))
+        return cls(study, asked, root.get("private_ids", []).names(empty=True))
 
 
 def present_images(names: Collection[str], folder: ImageFolder) -> Collection[str]:

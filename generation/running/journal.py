@@ -28,7 +28,7 @@ from ..run_folders import RUN_FILE, UNSHARDED, Shard, changed, changed_entries, 
 
 _FIRST_SCHEMA, _SCHEMA = "counterproof-run-v1", "counterproof-run-v2"
 _INPUT_KINDS = ("prompt", "perturbation", "images", "regions")
-_REPLIES_FILE = "replies.jsonl"
+REPLIES_FILE = "replies.jsonl"
 OUTPUTS_FILE = "outputs.json"
 """Holds every output in our own format, when the submission is in SpineFairBench's."""
 _RESERVE_FILE, _RESERVE_BYTES = ".reserve", 2**19
@@ -140,7 +140,7 @@ def open_journal(folder: Path) -> Iterator["JournalWriter"]:
     with lock_folder(folder), closing(JournalWriter(folder)) as journal:
         is_lost = not journal.count() and (journal.description is None or journal.description.slots != 0)
         if is_lost and (folder / SUBMISSION_FILE).exists():
-            raise UsageError(f"{folder}: has a {SUBMISSION_FILE} but not its {_REPLIES_FILE}. Choose a new folder.")
+            raise UsageError(f"{folder}: has a {SUBMISSION_FILE} but not its {REPLIES_FILE}. Choose a new folder.")
         yield journal
 
 
@@ -151,7 +151,7 @@ class Journal:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.path = folder, folder / _REPLIES_FILE
+        self.folder, self.path = folder, folder / REPLIES_FILE
         self.description = read_description(folder)
         self._lock = threading.RLock()
         self._file: io.FileIO | None = None

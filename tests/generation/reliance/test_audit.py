@@ -234,15 +234,18 @@ def test_the_bundle_holds_no_id_file_name_path_or_question_even_if_a_reply_repea
         assert not [word for word in private if word in held]
 
 
-def test_an_audit_that_lists_no_private_ids_still_merges_without_its_file_names(builder):
-    builder.edit(lambda rows: [row | {"item": f"q{at}", "question": row["image"]} for at, row in enumerate(rows)])
+def test_an_audit_that_lists_no_private_ids_merges_only_after_it_is_run_again(builder):
     builder.audit(model="echoes")
     questions = builder.folder / "out" / "study" / "questions.json"
     questions.write_text(json.dumps({key: load(questions)[key] for key in ("schema_version", "items")}))
+    merge = ("merge", builder.folder / "out", "--output", builder.folder / "merged")
 
-    assert in_process("merge", builder.folder / "out", "--output", builder.folder / "merged").returncode == 0
+    refused = in_process(*merge)
 
-    assert b"phantom-0" not in b"".join(builder.bundle("merged").values())
+    assert refused.returncode != 0 and "does not list the ids" in refused.stderr
+    assert not (builder.folder / "merged").exists()
+    builder.audit(model="echoes")
+    assert in_process(*merge).returncode == 0
 
 
 def test_a_function_that_cannot_take_none_still_gets_its_verdict(builder):
