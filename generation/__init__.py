@@ -11,6 +11,18 @@ the documented entry points of the last two. Everything else serves every audit 
 a study to a model, which `registry` chooses from `backends`, and `labelling` and `neural` read the reports afterwards.
 """
 
-from .running.runs import generate
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .running.runs import generate
 
 __all__ = ["generate"]
+
+
+def __getattr__(name: str) -> Any:
+    """Load `generate` when it is first used, so that a command which runs no model starts sooner."""
+    if name != "generate":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .running.runs import generate
+
+    return generate
