@@ -15,7 +15,7 @@ from .answer_keys import columns_called
 from .files import read_truth_alone
 from .forms import Given
 from .key_columns import Table, with_keys
-from .patients import find_groups, find_sources, source_column
+from .patients import find_groups, find_sources, require_no_patients_inside, source_column
 from .studies import checked_kind, draft_of
 
 _IMAGE_TITLES = (
@@ -60,7 +60,7 @@ def read_audit_truth(
     questions = {} if question_at is None else dict(zip(table.items, _filled(table, question_at), strict=True))
     columns = [at for at in records.columns if at not in (image_at, question_at)]
     records = Records(table.sheet, table.items, columns)
-    sources = _sources(table, images, options, summary)
+    sources = _sources(table, images, image_at, options, summary)
     groups = find_groups([table], table.items, options, summary)
     joined = Joined(name, records, {}, sources, groups, summary=summary)
     return AuditTruth(draft_of(joined, replace(options, kind=_kind(records, questions, options))), images, questions)
@@ -80,16 +80,19 @@ def _filled(table: Table, column: int) -> list[str]:
     return table.cells(column)
 
 
-def _sources(table: Table, images: Mapping[str, str], options: EvaluationOptions, summary: list[str]) -> dict[str, str]:
+def _sources(
+    table: Table, images: Mapping[str, str], image_at: int | None, options: EvaluationOptions, summary: list[str]
+) -> dict[str, str]:
     """Return each item's source. Where nothing names the patients, the questions on one image share a source."""
     if source_column(table, options) is not None or options.source_pattern:
         return find_sources([table], table.items, options, summary)
     rows = {images[item]: at for at, item in enumerate(table.items)}
     one_for_each = table.with_rows(list(rows.values()))
     find_sources([one_for_each], one_for_each.items, options, [])
-    summary += ["No column names a patient, so each image counts as one. See --source-column."] * (
-        not options.independent_items
-    )
+    if not options.independent_items:
+        if image_at is not None:
+            require_no_patients_inside(table, image_at)
+        summary.append("No column names a patient, so each image counts as one. See --source-column.")
     return dict(images)
 
 

@@ -18,6 +18,7 @@ from ...formats.sheets import Row
 from ...formats.study import Study
 from ...scoring.audits.ids import aliases_for, spellings
 from ..original_ids import unknown_ids
+from ..scores.column_kinds import mixed_splits
 from ..scores.studies import require_same_groups
 from . import EvaluationOptions, Joined, Records, RunKey, study_name_of
 from .forms import Given
@@ -36,7 +37,7 @@ from .item_ids import (
 from .key_columns import Table, find_items
 from .patients import agreed, find_groups, find_sources, loosely, source_column
 from .run_tables import Runs, of_dataset, read_runs, run_in_words, truth_tables
-from .titles import CONTENTS, ITEMS, ROW_COUNTERS, SPLITS, TRUTHS, id_rank
+from .titles import CONTENTS, ITEMS, ROW_COUNTERS, TRUTHS, id_rank
 
 
 def join_files(predictions: Sequence[Given], truth: Given | None, options: EvaluationOptions) -> list[Joined]:
@@ -184,15 +185,9 @@ def _require_one_split(tables: Sequence[Table], options: EvaluationOptions) -> N
     asked = {fold(title) for title in (*options.by, options.truth_column, options.prediction_column) if title}
     for table in tables:
         for column in table.free_columns():
-            if fold(title := table.title(column)) in asked | CONTENTS:
-                continue
-            words = map(fold, {cell for cell in table.cells(column) if not cell[-1:].isdigit()})
-            if len(parts := {SPLITS[word] for word in words if word in SPLITS}) > 1:
-                raise InputError(
-                    f"{table.sheet.place}: column {title!r} mixes items of several splits ({some_of(sorted(parts))}), "
-                    f"which would flatter a model. Give --dataset-column {title!r} to evaluate each part alone, or "
-                    f"--ignore-column {title!r} if no model saw any of them."
-                )
+            title = table.title(column)
+            if fold(title) not in asked | CONTENTS and (problem := mixed_splits(title, table.cells(column))):
+                raise InputError(f"{table.sheet.place}: {problem}")
 
 
 def _require_shared_items(runs: Runs) -> None:
@@ -214,18 +209,21 @@ def _require_shared_items(runs: Runs) -> None:
 
 
 def side_by_side(tables: Sequence[Table]) -> Table:
-    """Add to the first table the other columns of tables with the same items."""
+    """Return the first table with the further columns of the others, which have the same items."""
     first = tables[0]
     for table in tables[1:]:
         added = [at for at in table.free_columns() if first.column(table.sheet.header[at]) is None]
-        for title in filter(None, (table.sheet.header[at] for at in table.free_columns() if at not in added)):
-            agreed([first, table], lambda each, title=title: each.column(title), title, loosely)
+        # Where both have a column, either fills the other's gaps.
+        shared = {
+            first.column(title): agreed([first, table], lambda each, title=title: each.column(title), title, loosely)
+            for title in filter(None, (table.sheet.header[at] for at in table.free_columns() if at not in added))
+        }
         table.sheet.require_no_flaw(added, as_name=False)
         cells = dict(zip(table.items, table.sheet.rows, strict=True))
-        rows = [
-            Row(line, [*own, *(cells[item].cells[at] for at in added)])
-            for item, (line, own) in zip(first.items, first.sheet.rows, strict=True)
-        ]
+        rows: list[Row] = []
+        for item, (line, own) in zip(first.items, first.sheet.rows, strict=True):
+            filled = (shared[at][item] if at in shared else cell for at, cell in enumerate(own))
+            rows.append(Row(line, [*filled, *(cells[item].cells[at] for at in added)]))
         header = [*first.sheet.header, *(table.sheet.header[at] for at in added)]
         first = replace(
             first,

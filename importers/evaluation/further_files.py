@@ -18,11 +18,13 @@ from .item_ids import (
     renumbered,
     require_known,
     require_same_order,
+    respelled,
     row_names,
     spell_as,
     without_repeats,
 )
 from .key_columns import Table
+from .patients import loosely
 from .run_tables import read_runs, run_in_words
 
 
@@ -50,12 +52,14 @@ def join_validation(joined: Joined, options: EvaluationOptions) -> Joined:
                 f"{records.sheet.place}: has the same scores as rows of the test set, so it seems to hold the same "
                 "items. Give other patients, or --threshold."
             )
-    patients = (source for item, source in held.sources.items() if source != item or not are_numbered)
-    for noun, ours, theirs in (
-        ("item", () if are_numbered else held.sources, joined.sources),
-        ("patient", patients, joined.sources.values()),
+    # The two sets may have been saved by different programs, so ids are matched as a join would match them.
+    items, tested = held.sources.keys() - (numbers if are_numbered else ()), set(map(loosely, joined.sources.values()))
+    patients = {source for item, source in held.sources.items() if source != item or not are_numbered}
+    for noun, found in (
+        ("item", (items & joined.sources.keys()) | respelled(items, joined.sources).keys()),
+        ("patient", {patient for patient in patients if loosely(patient) in tested}),
     ):
-        if shared := sorted(set(ours) & set(theirs)):
+        if shared := sorted(found):
             raise InputError(
                 f"{place}: shares {counted(len(shared), noun)} with the test set, such as {shared[0]!r}. A "
                 "threshold that is fitted on them would flatter the model. Give other patients, or --threshold."

@@ -10,6 +10,7 @@ from ...formats.files import canonical
 from ...formats.messages import counted, some_of
 from ...formats.sheets import extension_of
 from ..scores import as_name
+from ..scores.column_kinds import is_a_summary
 from ..tables import require_undamaged_id
 from . import EvaluationOptions
 from .key_columns import Table, counts_rows
@@ -18,7 +19,6 @@ from .titles import ROW_COUNTERS, TRUTHS
 Orders = dict[str, list[tuple[str, ...]]]
 """For each repeated id, what its rows say of the item, in the order of the first file."""
 
-_SUMMARIES = {"total", "grandtotal", "sum", "mean", "average", "avg", "overall", "median", "std"}
 _BY_POSITION = "If the rows are in the same order in every file, give --by-position."
 
 
@@ -35,7 +35,7 @@ def ids_of(table: Table) -> list[str]:
     for row, name in zip(sheet.rows, ids, strict=True):
         if is_missing(name):
             raise InputError(f"{sheet.place_of(row.line, column)}: has no id. Fill it in, or remove the row.")
-        if name.casefold().replace(" ", "") in _SUMMARIES:
+        if is_a_summary(name):
             raise InputError(f"{sheet.place}, line {row.line}: {name!r} looks like a summary, not an item. Remove it.")
         if name[0] == "#" or "+" in name:
             require_undamaged_id(name, "id", f"{sheet.place}, line {row.line}")

@@ -13,7 +13,7 @@ from ...formats.cell_values import fold, is_missing, is_number, without_point
 from ...formats.errors import InputError, UsageError
 from ...formats.messages import counted, some_of
 from ..scores import as_name
-from ..scores.column_kinds import MOST_STRATA, Kind, groups_of, kind_of, patients_inside
+from ..scores.column_kinds import MOST_STRATA, Kind, could_be_an_id, groups_of, kind_of, kind_of_column, patients_inside
 from ..tables import look_alikes, read_numbers, require_undamaged_id
 from . import EvaluationOptions
 from .key_columns import Table
@@ -62,10 +62,7 @@ def source_column(table: Table, options: EvaluationOptions) -> int | None:
         return plain
     header = table.sheet.header
     titled = (at for at in table.free_columns() if header[at] and kind_of(header[at]) is Kind.PATIENT)
-    # `subject` may be the topic of a question, and `PT` a clotting time.
-    return next(
-        (at for at in titled if re.search("patient|id$", fold(header[at])) or _are_codes(table.cells(at))), None
-    )
+    return next((at for at in titled if _surely_names_patients(header[at], table.cells(at))), None)
 
 
 def find_sources(
@@ -231,6 +228,16 @@ def _pattern_for(names: Collection[str]) -> str:
     return max(counts, key=lambda text: (counts[text] > MOST_STRATA, text.startswith("{")), default="{source}_*")
 
 
+def require_no_patients_inside(table: Table, column: int) -> None:
+    """Refuse a column of ids or file names that show their patient, as P012_slice3 and P012_slice4 do."""
+    names, title = {cell for cell in table.cells(column) if not is_missing(cell)}, table.title(column)
+    if how := patients_inside(names):
+        raise InputError(
+            f"{table.sheet.place}: the values of {title!r} {how}. Give --source-column {title!r} --source-pattern "
+            f"'{_pattern_for(names)}' if each group is a patient, or {_INDEPENDENT}."
+        )
+
+
 def _require_no_other_patients(
     tables: Sequence[Table], sources: dict[str, str] | None, options: EvaluationOptions
 ) -> None:
@@ -241,21 +248,23 @@ def _require_no_other_patients(
     }
     for table in {table.sheet.place: table for table in reversed(tables)}.values():
         place = table.sheet.place
-        for column in table.free_columns():
+        # In a join by position, nothing else has looked for repeats among the ids.
+        ids = [table.item] if options.by_position and table.item is not None else []
+        for column in (*ids, *table.free_columns()):
             title = table.sheet.header[column]
             if not title or fold(title) in used | CONTENTS or column == source_column(table, options):
                 continue
-            kind = kind_of(title)
+            cells = [without_point(cell) for cell in table.cells(column)]
+            kind = kind_of_column(title, cells)
             if kind in (Kind.METRIC, Kind.QUANTITY, Kind.TRAIT, Kind.PERSONAL) or (
                 sources and kind is not Kind.PATIENT
             ):
                 continue
-            cells = [without_point(cell) for cell in table.cells(column)]
             if sources:
                 pairs = {
                     (cell, sources[item]) for item, cell in zip(table.items, cells, strict=True) if not is_missing(cell)
                 }
-                if len(pairs) > len(dict(pairs)) and _are_codes(cells):
+                if len(pairs) > len(dict(pairs)) and _surely_names_patients(title, cells):
                     raise InputError(
                         f"{place}: column {title!r} gives one patient to items of different sources. Give "
                         f"--source-column {title!r} if it names the patient, or else --ignore-column {title!r}."
@@ -266,11 +275,8 @@ def _require_no_other_patients(
                     f"{counted(groups, 'group')}. Give --source-column {title!r} if each group is a patient, or "
                     f"{_INDEPENDENT}. Give --ignore-column {title!r} to pass over this column alone."
                 )
-            elif id_rank(title) is not None and (how := patients_inside(set(cells))):
-                raise InputError(
-                    f"{place}: the values of {title!r} {how}. Give --source-column {title!r} --source-pattern "
-                    f"'{_pattern_for(cells)}' if each group is a patient, or {_INDEPENDENT}."
-                )
+            elif column not in ids and (kind is Kind.ID or id_rank(title) is not None):
+                require_no_patients_inside(table, column)
     items = set(_own_ids(tables, options).values())
     if not sources and (how := patients_inside(items)):
         raise InputError(
@@ -283,9 +289,7 @@ def _groups_like_patients(title: str, kind: Kind, cells: Sequence[str], tables: 
     if kind is not Kind.UNKNOWN:
         return groups_of(kind, cells)
     # Classes, options and replies group the items too, but have few values, or decimals, or several words.
-    if _OF_CONTENTS.search(fold(title)) or any(
-        " " in cell or (is_number(cell) and not cell.isdecimal()) for cell in cells
-    ):
+    if _OF_CONTENTS.search(fold(title)) or not all(map(could_be_an_id, cells)):
         return 0
     try:
         agreed(tables, lambda table: table.column(title), title, loosely)
@@ -295,11 +299,12 @@ def _groups_like_patients(title: str, kind: Kind, cells: Sequence[str], tables: 
     return groups if groups > MOST_STRATA or groups_of(Kind.STRATUM, cells) else 0
 
 
-def _are_codes(cells: Collection[str]) -> bool:
-    return all(
+def _surely_names_patients(title: str, cells: Collection[str]) -> bool:
+    """Confirm a title that suggests the patient. `subject` may be the topic of a question, and `PT` a clotting time."""
+    return bool(re.search("patient|id$", fold(title))) or all(
         re.search("[0-9]", cell) and (cell.isdecimal() or not is_number(cell))
         for cell in map(without_point, cells)
-        if cell
+        if not is_missing(cell)
     )
 
 

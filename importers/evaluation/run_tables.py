@@ -10,11 +10,7 @@ from ..scores import spelling_key
 from ..tables import look_alikes
 from . import EvaluationOptions, RunKey
 from .forms import Given, read_given
-from .item_ids import (
-    ids_of,
-    require_known,
-    spell_as,
-)
+from .item_ids import ids_of, require_known, spell_as
 from .key_columns import Table, borrow_last_titles, find_items, with_keys
 from .paths import Listed, how_to_name, is_table, list_files, named_by_stems
 from .score_layouts import as_plain
@@ -53,7 +49,7 @@ def read_runs(
         _require_flagged_columns(tables, truths, options)
     find_items(tables + truths, named, must_fit=is_main)
     if not truths and options.kind in (None, "scores", MEASUREMENTS):
-        tables = [_as_plain(table, options) for table in tables]
+        tables = [_as_plain(table, options, is_main) for table in tables]
     unnamed = [at for at, each in enumerate(listed) if "model" not in each.names and "model" not in tables[at].keys]
     for at, each in zip(unnamed, named_by_stems([listed[at] for at in unnamed], summary), strict=True):
         listed[at] = each
@@ -73,8 +69,8 @@ def _require_flagged_columns(tables: list[Table], truths: list[Table], options: 
             raise tables[0].lacks(title, "--ignore-column")
 
 
-def _as_plain(table: Table, options: EvaluationOptions) -> Table:
-    if table.item is None or (sheet := as_plain(table.sheet, table.item, options)) is table.sheet:
+def _as_plain(table: Table, options: EvaluationOptions, is_main: bool) -> Table:
+    if table.item is None or (sheet := as_plain(table, table.item, options, is_main=is_main)) is table.sheet:
         return table
     return replace(with_keys(sheet, options, KEYS), item=0, is_item_named=table.is_item_named)
 

@@ -12,19 +12,25 @@ from ..scores.columns import Keys, TableUnits, has_numbers
 from ..scores.gathering import metric_key
 from ..scores.layouts import find_scores, layout_of, with_joined_header
 from . import EvaluationOptions
+from .key_columns import Table
+from .patients import source_column
 
 _OF_A_RUN = ("run", "seed", "condition")
 
 
-def as_plain(sheet: Sheet, item: int, options: EvaluationOptions) -> Sheet:
-    """Return a plain table as it is. In any other, the item's column becomes the first."""
-    named = (options.run_column, options.condition_column, *_OF_A_RUN)
-    of_a_run = _columns_called(sheet, *named)
+def as_plain(given: Table, item: int, options: EvaluationOptions, *, is_main: bool) -> Sheet:
+    """Return a plain table's sheet as it is. In any other, the item's column becomes the first.
+
+    Other columns of numbers are dropped. So if the table `is_main`, they are first searched for patients.
+    """
+    sheet, named = given.sheet, (options.run_column, options.condition_column, *_OF_A_RUN)
+    of_a_run = _columns_called(sheet, *named, *(given.title(at) for role, at in given.keys.items() if role == "run"))
     about_items = _columns_called(sheet, options.source_column, *options.by)
     ignored = [*options.ignore_columns, *(sheet.header[column] for column in (*of_a_run, *about_items))]
-    table = replace(options.for_scores(), ignore_columns=ignored)
-    model = None if table.is_wide else sheet.column(options.model_column or "model")
-    keys = Keys(item, model, sheet.column("source"), dataset=sheet.column(options.dataset_column or "dataset"))
+    are_patients_settled = options.independent_items or options.source_column or options.source_pattern or not is_main
+    table = replace(options.for_scores(), ignore_columns=ignored, independent_items=bool(are_patients_settled))
+    model = None if table.is_wide else given.keys.get("model")
+    keys = Keys(item, model, source_column(given, options), dataset=given.keys.get("dataset"))
     if (layout := layout_of(sheet, keys, table, (), is_named=True)) == PLAIN:
         return sheet
     if table.is_wide:
@@ -61,7 +67,9 @@ def as_plain(sheet: Sheet, item: int, options: EvaluationOptions) -> Sheet:
         cells[metric] = "" if number is None else f"{without_point(repr(number))} {unit_of.get(metric, '')}".strip()
         differing = {at for at, cell in enumerate(row.cells) if cell != first.cells[at]}
         if clash := differing & {keys.source, *about_items}:
-            raise InputError(f"{sheet.place_of(row.line, min(clash))}: differs from line {first.line}, for one item.")
+            raise InputError(
+                f"{sheet.place_of(row.line, min(clash))}: differs from line {first.line}, for one item. Correct one."
+            )
         varying |= differing
     needed = {*identity, keys.source, *about_items}
     carried = [item] + [

@@ -26,12 +26,6 @@ CONTENTS = TRUTHS | word_set("""
     label labels findinglabels class target answer prediction predictions pred ypred yscore yprob predicted prob
     probability score report reports caption text reply response output extracted
 """)
-SPLITS = {
-    **dict.fromkeys(("train", "training"), "training"),
-    **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "tune", "tuning"), "validation"),
-    **dict.fromkeys(("test", "testing", "holdout"), "test"),
-}
-"""These are not titles, but cells that say which part of a dataset an item is in."""
 USUAL = CONTENTS | {*ITEMS, "source", "patientid", *(title for titles in KEYS.values() for title in titles)}
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from enum import Enum, auto
 
-from ...formats.cell_values import is_missing
+from ...formats.cell_values import fold, is_missing, is_number
 from ...scoring.audits.metric_names import UNITS, names_a_metric, word_set, words_of
 from ..tables import NO, YES
 
@@ -40,7 +40,8 @@ _QUANTITIES = {unit for unit in UNITS if len(unit) > 1} | word_set("""
     completeness factuality faithfulness safety preference volume size distance cost rank tp tn fp fn
 """)
 _FILLERS = word_set("of at in the true ground anon anonymized anonymised instance medical first last full cv data test")
-_PERSONAL = _PERSONS | _DATES | word_set("age year birth dob id uid height weight")
+_ABOUT_A_PERSON = _DATES | word_set("age year birth dob height weight")
+_PERSONAL = _PERSONS | _ABOUT_A_PERSON | word_set("id uid")
 _OF_ITEMS = _PERSONS | _IDS | _NUMBERINGS | _THINGS | _DATES | _TRAITS | _STRATA | _FILLERS
 _VOCABULARY = _OF_ITEMS | _QUANTITIES
 _ACCESSION = word_set("acc no nr num number anon")
@@ -49,6 +50,12 @@ _NEVER_SCORES = word_set("""
     age ages alter edad idade eta bmi id uid index idx row seed epoch step fold prediction pred predicted
 """)
 _JOINED = {"patientno", "subjectno", "subjno", "caseno", "studyno", "patientnr"}
+_SUMMARIES = word_set("total grandtotal sum mean average avg overall median std")
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "training"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "tune", "tuning"), "validation"),
+    **dict.fromkeys(("test", "testing", "holdout"), "test"),
+}
 
 MOST_STRATA = 10
 LONGEST_ID = 128
@@ -117,6 +124,41 @@ def kind_of(title: str) -> Kind:
     if found & (_TRAITS - _NUMBERINGS) and not (ends_as_id and found & {"question", "report", "prompt", "note"}):
         return Kind.TRAIT
     return Kind.UNKNOWN if found <= _FILLERS else Kind.ID
+
+
+def kind_of_column(title: str, cells: Iterable[str]) -> Kind:
+    """Like `kind_of`, but notice ids under a title that suggests something else, as `participant_label` does."""
+    kind = kind_of(title)
+    if kind not in (Kind.QUANTITY, Kind.TRAIT, Kind.PERSONAL):
+        return kind
+    given, words = {cell for cell in set(cells) if not is_missing(cell)}, set(words_of(title, _VOCABULARY))
+    if kind is Kind.QUANTITY:
+        # A `volume` may be the name of a scan.
+        return Kind.UNKNOWN if all(cell[0].isalpha() for cell in given) else kind
+    is_of_a_person = words & (_PERSONAL - _ABOUT_A_PERSON) and not words & (_ABOUT_A_PERSON | {"years", "yrs"})
+    return Kind.ID if is_of_a_person and len(given) > MOST_STRATA and all(map(could_be_an_id, given)) else kind
+
+
+def could_be_an_id(cell: str) -> bool:
+    """Say whether a cell is neither several words nor a number with decimals or a sign."""
+    return " " not in cell and (cell.isdecimal() or not is_number(cell))
+
+
+def is_a_summary(name: str) -> bool:
+    """Say whether a row's id, such as `Total`, shows that it sums up the other rows."""
+    return fold(name) in _SUMMARIES
+
+
+def mixed_splits(title: str, cells: Iterable[str]) -> str | None:
+    """Return the message for a column that shows test items among those that a model was trained or tuned on."""
+    words = map(fold, {cell for cell in cells if not cell[-1:].isdigit()})
+    if len(parts := {_SPLITS[word] for word in words if word in _SPLITS}) < 2:
+        return None
+    return (
+        f"column {title!r} mixes items of several splits ({', '.join(sorted(parts))}), which would flatter a model. "
+        f"Give --dataset-column {title!r} to evaluate each part alone, or --ignore-column {title!r} if no model saw "
+        "any of them."
+    )
 
 
 def names_datasets(title: str) -> bool:

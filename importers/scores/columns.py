@@ -19,7 +19,7 @@ from ...formats.sheets import Row, Sheet
 from ...scoring.audits.metric_names import UNITS
 from ..tables import TRUTH_VALUES, is_infinite, read_numbers
 from . import TableOptions, spelled_as
-from .column_kinds import Kind, groups_of, kind_of, patients_inside, rules_out_scores
+from .column_kinds import Kind, groups_of, kind_of, kind_of_column, patients_inside, rules_out_scores
 from .probabilities import TO_EVALUATE, has_predictions, why_predictions
 
 _WITH_UNIT = re.compile(r"(.{0,40}?[0-9])\s*(%|°|[^\W\d_]{1,12}(?:\^?[23])?(?:/[^\W\d_]{1,12})?)")
@@ -294,6 +294,8 @@ class _Column:
         self.given = {cell for cell in set(self.cells) if not is_missing(cell)}
         if self.kind is Kind.QUANTITY and not _looks_like_scores(sheet, self):
             self.kind = Kind.UNKNOWN
+        elif self.kind is Kind.TRAIT:
+            self.kind = kind_of_column(self.title, self.given)
 
     @cached_property
     def by_item(self) -> dict[tuple[str, str], list[str]]:

@@ -17,7 +17,7 @@ from ...formats.messages import counted, some_of
 from ...formats.sheets import NoHeader, Row, Sheet
 from ..tables import read_table, require_undamaged_id
 from . import LONG, PLAIN, WIDE, Entry, Reading, TableOptions, as_name, spelled_as
-from .column_kinds import Kind, kind_of, names_datasets
+from .column_kinds import Kind, is_a_summary, kind_of, mixed_splits, names_datasets
 from .columns import Columns, Keys, TableUnits, has_numbers
 from .log_fields import without_folders
 from .probabilities import TO_EVALUATE, what_it_predicts
@@ -26,7 +26,6 @@ _PATTERN = re.compile(r"([^{}]*)\{(model|metric)\}(?:([^{}]+)\{(model|metric)\})
 _SEPARATORS = "/_:.| -"
 
 _DATASET_TITLES = ("dataset", "dataset name", "dataset id", "test set", "benchmark")
-_SUMMARY_ROWS = {"total", "grandtotal", "sum", "mean", "average", "avg", "overall", "median", "std"}
 _UNNAMED_METRIC = "score"
 
 
@@ -45,6 +44,8 @@ def read_scores_table(
     `study_metrics` are those of the study that the table must fit. `is_named` says that it holds one model.
     """
     sheet, keys = _sheet_and_keys(path, options)
+    if not study_metrics:
+        _require_only_test_items(sheet, keys, options)
     layout = layout_of(sheet, keys, options, study_metrics, is_named)
     return read_scores_sheet(sheet, keys, layout, options, study_metrics, as_name(path.stem))
 
@@ -66,10 +67,6 @@ def read_scores_sheet(
     all_numbers = columns.numbers(list(headings))
     for row, its_names, numbers in zip(sheet.rows, names, all_numbers, strict=True):
         item, model, source, metric, dataset = its_names
-        if not study_metrics and fold(item or "") in _SUMMARY_ROWS and fold(source or "all") in {*_SUMMARY_ROWS, "all"}:
-            raise InputError(
-                f"{sheet.place}, line {row.line}: {item!r} looks like a summary, not an item. Remove the row."
-            )
         by_model: dict[str, dict[str, float | None]] = {}
         for heading, number in zip(headings.values(), numbers, strict=True):
             values = by_model.setdefault(heading.model or model or unnamed_model, {})
@@ -148,6 +145,23 @@ def _sheet_and_keys(path: Path, options: TableOptions) -> tuple[Sheet, Keys]:
         metric = sheet.column(options.metric_column) if options.metric_column else None
         sheet = with_joined_header(sheet, keys._replace(metric=metric).columns(), options.column_pattern)
     return sheet, keys
+
+
+def _require_only_test_items(sheet: Sheet, keys: Keys, options: TableOptions) -> None:
+    """Refuse rows that must not enter a new study's mean: summaries, and items of several splits in one dataset."""
+    by_dataset: dict[str, list[list[str]]] = {}
+    for line, cells in sheet.rows:
+        item, source = cells[keys.item], "all" if keys.source is None else cells[keys.source] or "all"
+        # R gives a summary's row the id NA.
+        if (is_a_summary(item) or (item and is_missing(item))) and (is_a_summary(source) or fold(source) == "all"):
+            raise InputError(f"{sheet.place}, line {line}: {item!r} looks like a summary, not an item. Remove the row.")
+        by_dataset.setdefault("" if keys.dataset is None else cells[keys.dataset], []).append(cells)
+    for column, title in enumerate(sheet.header):
+        if column in keys or options.ignores(title) or fold(title) == fold(options.metric_column or "metric"):
+            continue
+        for rows in by_dataset.values():
+            if problem := mixed_splits(title, (cells[column] for cells in rows)):
+                raise InputError(f"{sheet.place}: {problem}")
 
 
 def layout_of(sheet: Sheet, keys: Keys, options: TableOptions, study_metrics: Collection[str], is_named: bool) -> str:

@@ -325,7 +325,7 @@ def _with_alias(entry: Entry, aliases: Mapping[str, str], key: bytes) -> Entry:
 
 
 def require_same_groups(given: Mapping[str, str], frozen: Mapping[str, str], study: str) -> None:
-    """Refuse sources that group the items otherwise than the study's do. Those are only numbers, not names."""
+    """Refuse sources that group the items otherwise than the study's do. A bundle may have renamed its sources."""
     first_of: dict[tuple[int, str], str] = {}
     for item in sorted(given.keys() & frozen.keys()):
         ours, theirs = (first_of.setdefault(side, item) for side in enumerate((given[item], frozen[item])))

@@ -14,6 +14,7 @@ from support import SHARED_DATA, needs_shared_data
 from counterproof.formats.errors import CounterproofError, SubmissionRejected
 from counterproof.formats.evaluation import Case, EvaluationDesign, evaluation_study
 from counterproof.importers.evaluation import EvaluationOptions, RunKey, files, forms
+from counterproof.importers.evaluation.audit_truth import read_audit_truth
 from counterproof.importers.evaluation.further_files import join_beside, join_validation
 
 TRUTH = "item,label\na,1\nb,0\nc,1\n"
@@ -338,7 +339,7 @@ def test_a_usual_title_names_the_patient(title):
     assert len(set(joined.sources.values())) == 24 and list(joined.truth.titles().values()) == ["label"]
 
 
-@pytest.mark.parametrize("title", ["study_id", "who"])
+@pytest.mark.parametrize("title", ["study_id", "who", "bcr_patient_barcode", "participant_label", "volume"])
 def test_an_unused_column_that_groups_the_items_must_be_settled(title):
     truth = with_column(title, lambda n: f"K{n // 2}")
 
@@ -347,7 +348,10 @@ def test_an_unused_column_that_groups_the_items_must_be_settled(title):
     assert join(FILM_SCORES, truth, independent_items=True).independent_items
 
 
-@pytest.mark.parametrize(("title", "values"), [("sex", 2), ("view", 3), ("Effusion", 2), ("age", 24), ("y_true", 20)])
+@pytest.mark.parametrize(
+    ("title", "values"),
+    [("sex", 2), ("view", 3), ("Effusion", 2), ("age", 24), ("y_true", 20), ("patient_weight", 24), ("volume", 24)],
+)
 def test_classes_and_traits_are_no_patients(title, values):
     assert join(FILM_SCORES, with_column(title, lambda n: n % values)).independent_items
 
@@ -359,6 +363,43 @@ def test_a_patient_inside_the_ids_is_asked_about_and_the_suggested_pattern_works
     pattern = refusal(text).split("--source-pattern '")[1].split("'")[0]
 
     assert len(set(join(text, source_pattern=pattern).sources.values())) == 12
+
+
+@pytest.mark.parametrize("title", ["image_file", "path"])
+def test_a_patient_inside_a_files_name_is_asked_about_despite_a_gap(title):
+    truth = with_column(title, lambda n: f"P{n // 2}_{n % 2}.png" if n else "")
+
+    assert f"--source-column '{title}' --source-pattern" in refusal(FILM_SCORES, truth)
+
+
+def test_audit_asks_about_a_patient_inside_the_images_names_under_any_title():
+    truth = saved("truth.csv", with_column("xray", lambda n: f"P{n // 2}_{n % 2}.png"))
+
+    with pytest.raises(CounterproofError, match="--source-column 'xray' --source-pattern"):
+        read_audit_truth(truth, EvaluationOptions(), "xray", None, set)
+
+
+def test_ids_that_repeat_are_asked_about_in_a_join_by_position():
+    given = "score\n" + "0.5\n" * 24, table("case_id,label", ((f"K{n // 2}", n % 2) for n in range(24)))
+
+    assert "--source-column 'case_id'" in refusal(*given, by_position=True)
+    assert len(set(join(*given, by_position=True, source_column="case_id").sources.values())) == 12
+
+
+def test_a_patient_with_several_sources_is_refused_despite_a_gap():
+    truth = with_column("source,patient_id", lambda n: f"{n},{n // 2 or 'NA'}")
+
+    assert "gives one patient to items of different sources" in refusal(FILM_SCORES, truth)
+
+
+def test_a_long_table_loses_no_column_of_patients():
+    def long(title, value_of):
+        rows = ((m, FILMS[n], value_of(n, k), k, 0.5) for m in "ab" for n in range(24) for k in ("dice", "iou"))
+        return table(f"method,item,{title},metric,value", rows)
+
+    assert len(set(join(long("patient_id", lambda n, _: n // 2)).sources.values())) == 12
+    assert "'patient_id': differs" in refusal(long("patient_id", lambda n, k: n // 2 if n or k == "dice" else ""))
+    assert "--source-column 'lesion'" in refusal(long("lesion", lambda n, _: 100 + n // 2))
 
 
 def test_a_missing_patient_is_refused():
@@ -392,7 +433,22 @@ def test_a_second_truth_file_adds_columns():
     assert join(SCORES, truth, by=["sex"]).groups == {"a": {"sex": "M"}, "b": {"sex": "M"}, "c": {"sex": "F"}}
 
 
+def test_a_second_truth_file_fills_the_gaps_of_the_first():
+    truth = [saved("labels.csv", "item,label\na,1\nb,0\nc,\n"), saved("more.csv", "item,label\nc,1\nb,\na,1\n")]
+
+    assert cells(join(SCORES, truth).truth) == {"a": ["1"], "b": ["0"], "c": ["1"]}
+
+
 # Further files
+
+
+@pytest.mark.parametrize(("row", "shared"), [("a,9", "1 item"), ("z,7", "1 patient")])
+def test_another_spelling_does_not_hide_the_test_set_in_the_validation_set(row, shared):
+    joined = join("item,source,label,score\na.png,007,1,0.9\nb.png,008,0,0.2\n")
+    options = EvaluationOptions(validation=[saved("val.csv", f"item,source,label,score\n{row},1,0.5\n")])
+
+    with pytest.raises(CounterproofError, match=shared):
+        join_validation(joined, options)
 
 
 def test_validation_must_hold_other_items_and_other_patients():

@@ -216,6 +216,27 @@ def test_datasets_are_not_pooled_under_a_longer_title(tmp_path, title):
     assert [each.study.name for each in studies_of_tables([path], TableOptions())] == ["x", "y"]
 
 
+def test_training_items_are_not_pooled_with_test_items(tmp_path):
+    path = table(tmp_path, {"split": lambda model, item: ["train", "test"][item % 2], "dice": dice})
+
+    with pytest.raises(InputError, match="'split' mixes items of several splits"):
+        design(path)
+    assert len(studies_of_tables([path], TableOptions(dataset_column="split"))) == 2
+    assert len(design(path, ignore_columns="split")["items"]) == len(ITEMS)
+
+
+def test_a_row_whose_id_is_missing_is_no_item(tmp_path):
+    (path := tmp_path / "t.csv").write_text("model,item,dice\na,x,0.2\na,y,0.4\na,NA,0.3\n")
+
+    with pytest.raises(InputError, match="line 4: 'NA' looks like a summary"):
+        design(path)
+
+
+def test_numbered_participants_are_asked_about_under_the_title_that_bids_gives_them(tmp_path):
+    with pytest.raises(InputError, match="--source-column 'participant_label'"):
+        design(table(tmp_path, {"participant_label": lambda model, item: f"{item // 2:02}", "dice": dice}))
+
+
 def test_a_patient_with_several_sources_is_refused(tmp_path):
     path = table(tmp_path, {"source": lambda model, item: f"scan{item}", "patient_id": patient, "dice": dice})
     with pytest.raises(InputError, match="one patient to items of different sources"):
