@@ -5,7 +5,7 @@ To add one, write a reader that returns `Annotations`, and list it in `read_box_
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -365,6 +365,7 @@ def _read_vindr(sheet: Sheet) -> Annotations:
             reading.setdefault(finding, []).extend(_require_box(row))
 
     images = {name: _by_majority(name, by_reader) for name, by_reader in readings.items()}
+    of_patients, patient_problem = _assign_patients(images, sheet, name_at, {name_at, label_at, reader_at, *box_at})
     # Kaggle's edition has no edema or fracture, so its silence does not show that they are absent.
     vocabulary = VINDR_KAGGLE if all(row.cells[label_at] in VINDR_KAGGLE for row in sheet.rows) else VINDR
     notes = [
@@ -377,7 +378,7 @@ def _read_vindr(sheet: Sheet) -> Annotations:
             "finding",
         ),
         *unmapped_note(others),
-        NO_PATIENTS_NOTE,
+        of_patients,
     ]
     # VinDr-CXR gives its training and test images in two files, and names readers only in the first.
     split = (
@@ -385,7 +386,16 @@ def _read_vindr(sheet: Sheet) -> Annotations:
         if reader_at is None
         else single_part(TRAIN, images, "the column rad_id")
     )
-    return Annotations("vindr-cxr", "VinDr-CXR", images, set(vocabulary.classes), _VINDR_CREDIT, notes, lambda _: split)
+    return Annotations(
+        "vindr-cxr",
+        "VinDr-CXR",
+        images,
+        set(vocabulary.classes),
+        _VINDR_CREDIT,
+        notes,
+        lambda _: split,
+        patient_problem,
+    )
 
 
 def _by_majority(name: str, by_reader: Mapping[str, _Reading]) -> AnnotatedImage:
@@ -404,23 +414,14 @@ def _by_majority(name: str, by_reader: Mapping[str, _Reading]) -> AnnotatedImage
 def _read_plain(sheet: Sheet, folder: Path) -> Annotations:
     """Read anyone's own table of boxes, under the usual column names."""
     name_at, label_at = map(sheet.required, _PLAIN_COLUMNS)
-    patient_at, report_at = sheet.column(*_PATIENT), sheet.column(*_REPORT)
-    box_at, corners = _box_columns(sheet)
-    patient_problem = None
-    if patient_at is None:
-        patient_at, patient_problem = patient_column(
-            sheet, sheet.rows, name_at, {name_at, label_at, report_at, *box_at}
-        )
-    sheet.require_names((name_at, label_at, patient_at))
+    report_at, (box_at, corners) = _report_column(sheet), _box_columns(sheet)
+    sheet.require_names((name_at, label_at))
     _refuse_footer(sheet, name_at)
     images: dict[str, AnnotatedImage] = {}
     others: Counter[str] = Counter()
     for row in _box_rows(sheet, box_at, corners=corners, fractions=True):
         name, label = image_name(row.cells[name_at], row.place), row.cells[label_at]
-        source = name if patient_at is None else without_point(identifier(row.cells[patient_at], "patient", row.place))
-        image = images.setdefault(name, AnnotatedImage(source))
-        if image.source != source:
-            raise InputError(f"{row.place}: {name} belongs to both {image.source!r} and {source!r}. Correct one.")
+        image = images.setdefault(name, AnnotatedImage(name))
         if report_at is not None and (report := " ".join(row.cells[report_at].split())):
             if image.reference not in (None, report):
                 raise InputError(f"{row.place}: {name} has two different reports. Give the whole report, once.")
@@ -434,15 +435,8 @@ def _read_plain(sheet: Sheet, folder: Path) -> Annotations:
             image.add(finding, [] if finding == NO_FINDING else row.outlines)
         if NO_FINDING in image.findings and image.findings - {NO_FINDING, DEVICES}:
             raise InputError(f"{row.place}: {name} has a finding, and also a row with none. Remove the wrong row.")
-    if patient_at is not None:
-        require_one_spelling((image.source for image in images.values()), "patients", sheet.place)
-        of_patients = f"The patient is in the table, under {sheet.header[patient_at]!r}."
-    elif named := patients_in_names(images):
-        for name, patient in named.items():
-            images[name].source = patient
-        of_patients, patient_problem = "The patient is in the image's name.", None
-    else:
-        of_patients = NO_PATIENTS_NOTE
+    used = {name_at, label_at, *box_at, *map(sheet.column, _REPORT)}
+    of_patients, patient_problem = _assign_patients(images, sheet, name_at, used)
 
     classes = {finding for image in images.values() for finding in image.findings} - {NO_FINDING}
     if others and not classes:
@@ -465,6 +459,42 @@ def _read_plain(sheet: Sheet, folder: Path) -> Annotations:
         return split_in_table(sheet, name_at) or (nih_split(images, [folder]) if are_nih_names(images) else None)
 
     return Annotations("boxes", "a plain box table", images, classes, _PLAIN_CREDIT, notes, find_split, patient_problem)
+
+
+def _assign_patients(
+    images: Mapping[str, AnnotatedImage], sheet: Sheet, name_at: int, used: Collection[int | None]
+) -> tuple[str, str | None]:
+    """Set each image's patient from a column or from its name. Return a note on that, and any `patient_problem`."""
+    column, problem = sheet.column(*_PATIENT), None
+    if column is None:
+        column, problem = patient_column(sheet, sheet.rows, name_at, used)
+    if column is None:
+        for name, patient in (named := patients_in_names(images)).items():
+            images[name].source = patient
+        return ("The patient is in the image's name.", None) if named else (NO_PATIENTS_NOTE, problem)
+    sheet.require_names([column])
+    patients: dict[str, str] = {}
+    for line, cells in sheet.rows:
+        place = f"{sheet.place}, line {line}"
+        name, patient = image_name(cells[name_at], place), without_point(identifier(cells[column], "patient", place))
+        if patients.setdefault(name, patient) != patient:
+            raise InputError(f"{place}: {name} belongs to both {patients[name]!r} and {patient!r}. Correct one.")
+        images[name].source = patient
+    require_one_spelling(patients.values(), "patients", sheet.place)
+    return f"The patient is in the table, under {sheet.header[column]!r}.", None
+
+
+def _report_column(sheet: Sheet) -> int | None:
+    """Return the column of reference reports. Where two differ, one may hold a model's reports, or mere ids."""
+    found = [column for title in _REPORT if (column := sheet.column(title)) is not None]
+    for line, cells in sheet.rows:
+        if len({cells[column] for column in found}) > 1:
+            titles = " and ".join(repr(sheet.header[column]) for column in found)
+            raise InputError(
+                f"{sheet.place}, line {line}: {titles} could each hold the reference report, but differ. Remove or "
+                "rename the one that does not."
+            )
+    return found[0] if found else None
 
 
 def _refuse_footer(sheet: Sheet, name_at: int) -> None:

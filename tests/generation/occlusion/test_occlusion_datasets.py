@@ -186,6 +186,22 @@ def test_the_vindr_test_header_is_vindr_only_if_the_rows_are(read, row, key):
     assert ("Fracture" in dataset.classes) == (key == "vindr-cxr")
 
 
+def test_a_table_in_vindrs_form_keeps_its_patients(read):
+    rows = "".join(f"{name},Cardiomegaly,R1,1,1,9,9,{patient}\n" for name, patient in ("a7", "b7", "c8"))
+    table = "image_id,class_name,rad_id,x_min,y_min,x_max,y_max,{}\n" + rows
+
+    assert [image.source for image in read(table.format("patient_id")).images.values()] == ["7", "7", "8"]
+    assert "'study_id' puts the images in 2 groups" in read(table.format("study_id")).patient_problem
+
+
+def test_two_columns_of_reports_must_agree(read):
+    table = "image,finding,x,y,w,h,report,reference\na,Edema,1,1,9,9,Edema.,{}\n"
+
+    assert read(table.format("Edema.")).images["a"].reference == "Edema."
+    with pytest.raises(InputError, match="line 2: 'report' and 'reference' could each hold the reference"):
+        read(table.format("Mild edema."))
+
+
 def test_rsna_negatives_are_kept_but_are_not_called_normal(read):
     dataset = read(TABLES["rsna"].replace(",,,,", ",NA,NA,NA,NA"))
     assert boxes(dataset, "001") == {"Pneumonia": [(10, 20, 40, 60), (60, 20, 90, 60)]}
