@@ -15,7 +15,7 @@ from ..formats.files import canonical, why_unsafe
 from ..formats.images import ImageFolder
 from ..formats.messages import counted
 from ..formats.sheets import Row, Sheet
-from ..importers.scores.column_kinds import Kind, groups_of, kind_of, patients_inside
+from ..importers.scores.column_kinds import Kind, groups_of, kind_of, kind_of_column, patients_inside
 from ..importers.tables import look_alikes, require_undamaged_id
 
 PATIENT_TITLES = ("patient", "patient_id", "subject_id")
@@ -92,15 +92,15 @@ def mimic_patient(name: str) -> str | None:
 
 def patient_column(sheet: Sheet, rows: Sequence[Row], name_at: int, used: Collection[int | None]) -> PatientColumn:
     """Look for the patients among the unused columns of a table that has none of the usual titles for them."""
-    sure, doubtful, has_own_patients = [], [], False
+    sure, doubtful, has_own_patients, names = [], [], False, {row.cells[name_at] for row in rows}
     for at, title in enumerate(sheet.header):
         by_image = {(row.cells[name_at], row.cells[at]) for row in rows if not is_missing(row.cells[at])}
         # An image has one patient, whereas its boxes may have several readers.
         if at in used or not title or not by_image or len(dict(by_image)) < len(by_image):
             continue
-        kind = Kind.PATIENT if _COPIES.search(fold(title)) else kind_of(title)
+        kind = Kind.PATIENT if _COPIES.search(fold(title)) else kind_of_column(title, dict(by_image).values())
         groups = groups_of(kind, dict(by_image).values())
-        has_own_patients |= kind_of(title) is Kind.PATIENT and not groups
+        has_own_patients |= kind_of(title) is Kind.PATIENT and not groups and len(by_image) == len(names)
         if kind is Kind.PATIENT and groups and not _is_flag(dict(by_image).values()):
             sure.append((at, groups))
         elif groups > (0 if kind is Kind.ID else _MOST_CATEGORIES) and not _MEASURES.search(fold(title)):
@@ -114,10 +114,10 @@ def patient_column(sheet: Sheet, rows: Sequence[Row], name_at: int, used: Collec
             "'patient'. If not, remove it."
         )
         return PatientColumn(None, problem)
-    if not has_own_patients and (how := patients_inside({row.cells[name_at] for row in rows})):
+    if not has_own_patients and (how := patients_inside(names)):
         problem = (
-            f"{sheet.place}: names no patients, but its images {how}, so they may not be independent. Add a column "
-            "'patient'. If no two images come from one patient, repeat the image's name in it."
+            f"{sheet.place}: names no patients, but its images {how}, so they may not be independent. Name them in a "
+            "column 'patient'. If no two images come from one patient, repeat the image's name in it."
         )
         return PatientColumn(None, problem)
     return PatientColumn(None)

@@ -13,7 +13,7 @@ from ...formats.files import canonical
 from ...formats.images import ImageFolder
 from ...formats.manifests import MANIFEST_FILE
 from ...formats.messages import counted, some_of
-from ...formats.sheets import Row
+from ...formats.sheets import Row, Sheet
 from ...formats.stores import open_store
 from ...importers.tables import NO, YES, read_table
 from ...spinefairbench import layout
@@ -28,8 +28,11 @@ from ..identifiers import (
     restore_leading_zeros,
     sure_patient_column,
 )
+from .gate import Measurements
 
 PAIR_COLUMNS = ("source_image", "edited_image", "edit")
+GATE_COLUMNS = (*PAIR_COLUMNS, "patient", "passed_qc", *Measurements._fields, "reason")
+"""The header of the table that `edit` and `gate` write."""
 _OPTIONAL = (*PATIENT_TITLES, "passed_qc")
 _PASSED, _FAILED = YES | {"pass", "passed"}, NO | {"fail", "failed"}
 _STANDARD = {
@@ -85,13 +88,10 @@ def read_pair_table(path: Path, tab: str | None = None) -> PairTable:
     `tab` names a workbook's sheet. Raises InputError.
     """
     sheet = read_table(path, PAIR_COLUMNS, optional=_OPTIONAL, tab=tab, short_rows=True)
-    columns = {title: column for title in (*PAIR_COLUMNS, *_OPTIONAL) if (column := sheet.column(title)) is not None}
+    columns = {title: column for title in (*PAIR_COLUMNS, "passed_qc") if (column := sheet.column(title)) is not None}
+    if (patient_at := patient_column_of_pairs(sheet)) is not None:
+        columns["patient"] = patient_at
     sheet.require_names(column for title, column in columns.items() if title != "passed_qc")
-    patient_title = next((title for title in PATIENT_TITLES if title in columns), "")
-    if not patient_title:
-        found = sure_patient_column(sheet, sheet.rows, columns["source_image"], columns.values())
-        if found is not None:
-            patient_title, columns["patient"] = "patient", found
 
     def cell(row: Row, title: str) -> str:
         text = row.cells[columns[title]] if title in columns else ""
@@ -103,8 +103,7 @@ def read_pair_table(path: Path, tab: str | None = None) -> PairTable:
     kept = [row for row in sheet.rows if "passed_qc" not in columns or _passed(cell(row, "passed_qc"), place(row))]
     if not kept:
         raise InputError(f"{sheet.place}: no pair passed quality control. Make the edits again.")
-    # A column that is empty throughout only says that the patients are unknown.
-    has_patients = any(cell(row, patient_title) for row in kept)
+    has_patients = patient_at is not None
     edits = in_usual_case(cell(row, "edit") for row in kept)
     rows = [
         PairRow(
@@ -112,7 +111,7 @@ def read_pair_table(path: Path, tab: str | None = None) -> PairTable:
             identifier(cell(row, "source_image"), "source image", place(row)),
             identifier(cell(row, "edited_image"), "edited image", place(row)),
             _edit(identifier(edits[cell(row, "edit")], "edit", place(row))),
-            without_point(identifier(cell(row, patient_title), "patient", place(row))) if has_patients else None,
+            without_point(identifier(cell(row, "patient"), "patient", place(row))) if has_patients else None,
         )
         for row in kept
     ]
@@ -120,9 +119,21 @@ def read_pair_table(path: Path, tab: str | None = None) -> PairTable:
         rows = [row._replace(patient=named[row.source_image]) for row in rows]
     require_one_spelling((row.patient for row in rows if row.patient), "patients", sheet.place)
     require_one_spelling((row.edit.name for row in rows), "edits", sheet.place)
-    used = {column for title, column in columns.items() if title in (*PAIR_COLUMNS, patient_title, "passed_qc")}
+    used = {*columns.values(), sheet.column("patient")}
     unused = [title for column, title in enumerate(sheet.header) if title and column not in used]
     return PairTable(rows, list(_notes(rows, len(sheet.rows) - len(kept), unused)))
+
+
+def patient_column_of_pairs(sheet: Sheet) -> int | None:
+    """Return the patients' column in a table of pairs. Raises InputError if it has none, but the images look grouped.
+
+    An empty column counts as none, since `edit` and `gate` write one where they know no patients.
+    """
+    for column in map(sheet.column, PATIENT_TITLES):
+        if column is not None and not all(is_missing(row.cells[column]) for row in sheet.rows):
+            return column
+    used = list(map(sheet.column, GATE_COLUMNS))
+    return sure_patient_column(sheet, sheet.rows, sheet.required("source_image"), used)
 
 
 def _passed(text: str, place: str) -> bool:

@@ -27,17 +27,16 @@ from ...formats.text import encode
 from ...formats.writing import dump_json, write_file
 from ...importers.tables import read_table
 from ..dicom import WHY_CHANGED, version_needed
-from ..identifiers import PATIENT_TITLES, restore_leading_zeros, sure_patient_column
+from ..identifiers import PATIENT_TITLES, restore_leading_zeros
 from ..images import decode_as_stored, open_each
 from ..occlusion.regions import Box
 from ..pixels import Pixels
 from ..previews import SHEET_FILE, ContactSheet
 from ..run_folders import changed
-from .datasets import PAIR_COLUMNS
+from .datasets import GATE_COLUMNS, PAIR_COLUMNS, patient_column_of_pairs
 from .gate import Gate, Measurements, as_grey, resized
 
 PAIRS_FILE, EDITS_FOLDER = "pairs.csv", "edits"
-_COLUMNS = (*PAIR_COLUMNS, "patient", "passed_qc", *Measurements._fields, "reason")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _SHEET_ROWS, _SHEET_COLUMNS = 12, 8
 
@@ -143,10 +142,8 @@ def _read_patients(table: Path, folder: ImageFolder, names: list[str]) -> dict[s
 def read_edit_table(table: Path, folder: ImageFolder) -> dict[SourceImage, dict[str, Path]]:
     """Read a table of another program's edits, and return the file of each source's edits."""
     sheet = read_table(table, PAIR_COLUMNS, optional=PATIENT_TITLES)
-    columns, patient_column = [sheet.required(key) for key in PAIR_COLUMNS], sheet.column(*PATIENT_TITLES)
     # Other columns do not reach `pairs.csv`, so `init` could not find the patients among them.
-    if patient_column is None:
-        patient_column = sure_patient_column(sheet, sheet.rows, columns[0], columns)
+    columns, patient_column = [sheet.required(key) for key in PAIR_COLUMNS], patient_column_of_pairs(sheet)
     sheet.require_names([*columns, patient_column])
     sources: dict[str, SourceImage] = {}
     files: dict[SourceImage, dict[str, Path]] = {}
@@ -309,7 +306,7 @@ def write_pairs(folder: Path, edits: Edits, gate: Gate, progress: Progress | Non
 def _pairs_csv(pairs: Sequence[Pair]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_COLUMNS)
+    writer.writerow(GATE_COLUMNS)
     for source, edit, path, measurements, failures in pairs:
         # "./" keeps a spreadsheet from running a name and a reader from trimming it, and leads to the same file.
         image = "./" * source.name.startswith((*_FORMULA_STARTS, " ")) + source.name

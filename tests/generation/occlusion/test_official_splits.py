@@ -206,6 +206,19 @@ def test_another_column_that_groups_the_images_stops_init(init, tmp_path):
         read_pair_table(table)
 
 
+def test_an_empty_column_of_patients_counts_as_none(tmp_path):
+    def patients(names, title="reason", cells=("", "", "", "")):
+        rows = (f"{name}.png,e{name}.png,x,,{cell}\n" for name, cell in zip(names, cells, strict=True))
+        (tmp_path / "pairs.csv").write_text(f"source_image,edited_image,edit,patient,{title}\n" + "".join(rows))
+        return [row.patient for row in read_pair_table(tmp_path / "pairs.csv").rows]
+
+    assert patients("abcd") == [None] * 4
+    assert patients("abcd", "patient_id", "7788") == patients("abcd", "MRN", "7788") == list("7788")
+    for title, cells in (("reason", [""] * 4), ("MRN", ["7", "", "", ""])):
+        with pytest.raises(InputError, match="names no patients, but its images fall into 2 groups"):
+            patients(["P1_ap", "P1_lat", "P2_ap", "P2_lat"], title, cells)
+
+
 @pytest.mark.parametrize("has_list", [False, True])
 def test_a_table_of_labels_keeps_nihs_test_set_or_its_own_and_its_patients_together(tmp_path, has_list):
     names = [f"{number // 2:08}_{number % 2:03}" for number in range(24)]
