@@ -15,7 +15,7 @@ from .results import Check, judged, unreadable
 def check_images(audits: Sequence[Audit], folder: Path | None) -> dict[str, Check]:
     """Return a check for each study, by its name. Without a folder, each says that the images were not checked."""
     found = {audit.study.name: _check_study(audit, folder) for audit in audits}
-    # A folder with one study's images and none of another's is no evidence against that other study.
+    # If the folder has some study's images, one with none of its own there is only left unchecked, and does not fail.
     holds_some = not all(are_all_absent for _, are_all_absent in found.values())
     advice = "Give --images that dataset's folder in another run."
     return {

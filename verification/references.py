@@ -24,7 +24,7 @@ def check_references(panels: Sequence[Panel], truth: Path | None, images: Path |
             checks[name] = error
         except InputError as error:
             checks[name] = unreadable(name, error)
-    # A file with one study's references is no evidence against another study.
+    # If the file fits some study, one that has other items is only left unchecked, and does not fail.
     fits_some = any(isinstance(check, Check) for check in checks.values())
     return [check if isinstance(check, Check) else _unmatched(name, check, fits_some) for name, check in checks.items()]
 

@@ -20,7 +20,7 @@ def check_sealed(bundle: Bundle, truth: Path | None) -> dict[str, Check]:
             found[name] = error
         except InputError as error:
             found[name] = unreadable(f"truth:{name}", error)
-    # One study's truth is no evidence against another study.
+    # If the truth opened some study, one that has other items is only left unreplayed, and does not fail.
     return {
         name: each
         if isinstance(each, Check)

@@ -108,7 +108,7 @@ _CONCERNS = {
 
 
 def screen(files: Mapping[str, bytes]) -> list[str]:
-    """Warnings about anonymous review, data agreements and names. Raises InputError for a key or an LFS pointer."""
+    """Return warnings about anonymity, images and file names. Raises InputError for a key or a Git LFS pointer."""
     refusals, warnings = list[str](), list[str]()
     for name, text in _texts(dict(sorted(files.items()))):
         refusals += _refusals(name, files[name], text)
@@ -166,7 +166,7 @@ def _concerns(name: str, searchable: _IndexedText) -> Iterator[str]:
 
 
 def _place(name: str, text: str, offset: int) -> str:
-    """With the item on that line, since the user must find it in a file with other line numbers."""
+    """Name the file, the line and the item on it. The user's own file has other line numbers, but the same items."""
     start = text.rfind("\n", 0, offset) + 1
     line = text[start:offset]
     label = re.match(r'\s*\{"item": ("[^"]{1,200}")', line) or re.match(r'\s*("\w{1,50}"):', line)

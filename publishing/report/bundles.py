@@ -47,7 +47,7 @@ def bundle_results(
         if (stated := score["bundle_sha256"].value) != (digest := root.manifest().sha256):
             refuse_as_foreign(score, f"it names the digest {stated or 'of no bundle'}, and this one's is {digest}")
         scores.setdefault(scored, []).append(score)
-    # The submissions' studies are those that their reader came for.
+    # The studies that have a submission come first, since the page opens with them.
     for name in [study] if study else dict.fromkeys([*scores, *bundle.study_names]):
         replayed = replay(name)
         prepare = evaluation_results if replayed.audit.takes_runs else _audit_results

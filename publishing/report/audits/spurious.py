@@ -26,10 +26,7 @@ from ..plain_text import short_name
 from . import Presenter
 
 _TESTED = {REMOVAL: "Artifacts removed", SAME: "Artifacts kept", INVERTED: "Artifacts swapped"}
-_MOST_CLASSES = 8
-
-
-_MOST_CASES = 4
+_MOST_CLASSES, _MOST_CASES = 8, 4
 
 
 class SpuriousPresenter(Presenter):
