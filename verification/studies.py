@@ -29,7 +29,7 @@ def check_studies(
     """Replay each study that is not among the sound ones in `kept`. Withheld images and references are checked too."""
     panels: list[Panel] = []
     replays: dict[str, Check] = {}
-    withheld: list[Audit] = []
+    with_images: list[Audit] = []
     not_comparable: dict[str, Collection[str]] = {}
     seals = resolve_name(SEALED_CHECK)(bundle, truth) if any(map(bundle.is_sealed, bundle.study_names)) else {}
     in_parallel = {}
@@ -52,16 +52,18 @@ def check_studies(
                 kept[name] = replayed
         if panel and panel.study.withholds_references:
             panels.append(panel)
-        if audit.inputs.images and not audit.images_are_drawn:
-            withheld.append(audit)
+        if audit.inputs.images or audit.images_are_drawn:
+            with_images.append(audit)
     of_images: dict[str, Check] = {}
-    if withheld:
+    if withheld := [audit for audit in with_images if not audit.images_are_drawn]:
         from .images import check_images
 
         of_images = check_images(withheld, images)
     by_study = [its[name] for name in bundle.study_names for its in (seals, replays, of_images) if name in its]
     if bundle.store.exists(PAGE_FILE) and all(check.status == "passed" for check in replays.values()):
         by_study.append(resolve_name(PAGE_CHECK)(bundle, not_comparable))
+    if images and not with_images:
+        by_study.append(Check("images", "not_checked", "No replayed study names any image, so --images was not used."))
     if panels:
         return [*by_study, *resolve_name(REFERENCES_CHECK)(panels, truth, images)]
     unused = Check("references", "not_checked", "No study withholds its references, so --truth was not used.")

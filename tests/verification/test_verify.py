@@ -330,3 +330,7 @@ def test_a_copy_that_lost_a_file_with_no_result_fails_verify_but_still_exports(s
     whole = export(scores_bundle, "csv")
     (scores_bundle / ".gitattributes").unlink()
     assert not verify(scores_bundle).ok and export(scores_bundle, "csv") == whole
+
+
+def test_images_that_no_study_needs_are_said_to_be_unchecked(scores_bundle, tmp_path):
+    assert statuses_of(verify(scores_bundle, images=tmp_path / "absent"))["images"] == "not_checked"
