@@ -27,7 +27,7 @@ from ...generation.new_outputs import create_file, require_absent, require_vacan
 from ...verification.signatures import NAMESPACE, ssh_keygen
 from ...verification.table_page import table_page
 from .metadata import CROISSANT_FILE, README_FILE, About, croissant, readme
-from .screening import screen
+from .screening import refuse_keys, screen
 from .verifier import VERIFIER_FILE, carried_verifier
 
 _MODE = 0o644
@@ -67,6 +67,8 @@ class Destination:
     def write(
         self, contents: Mapping[str, bytes], panels: Sequence[Panel], not_comparable: Mapping[str, Collection[str]]
     ) -> Written:
+        # As the author typed them, since the README's escapes can break up a key that the metadata holds whole.
+        refuse_keys({f"--{name.replace('_', '-')}": encode(str(text)) for name, text in vars(self.about).items()})
         files = dict(contents)
         panels = sorted(panels, key=lambda panel: panel.study.name)
         is_release = self.release or _names_archive(self.path) or self.about != About()
@@ -82,6 +84,7 @@ class Destination:
             files |= carried_verifier(studies)
             if missing := self.about.missing():
                 warnings.append(f"{CROISSANT_FILE} is valid, but conforms to Croissant only with {', '.join(missing)}.")
+        _require_distinct(files)
         files[MANIFEST_FILE] = _manifest_of(files)
         if self.key:
             files[SIGNATURE_FILE] = _sign(files[MANIFEST_FILE], self.key)
@@ -92,6 +95,16 @@ class Destination:
         archive = _pack(files, panels[0].study.name if len(panels) == 1 else "release", self.path)
         create_file(self.path, archive)
         return Written(sha256_hex(files[MANIFEST_FILE]), sha256_hex(archive), warnings)
+
+
+def _require_distinct(names: Collection[str]) -> None:
+    """Refuse two files that would be one where case is ignored, and a file with a folder's name. Neither verifies."""
+    files = {name.casefold(): name for name in names}
+    for name in names:
+        parts = name.casefold().split("/")
+        for depth in range(1, len(parts) + 1):
+            if (other := files.get("/".join(parts[:depth]), name)) != name:
+                raise InputError(f"{name}: cannot be in one bundle with {other}. Rename the file that you include.")
 
 
 def _names_archive(path: Path) -> bool:

@@ -321,3 +321,19 @@ def test_words_and_innocent_variables_are_not_keys(monkeypatch):
         f"Bearer of-the-BRCA1-germline-mutation api_key=YOUR_OPENAI_API_KEY_GOES_HERE_1 {sys.executable} {'a1' * 32}"
     )
     screen({"notes.txt": text.encode()})
+
+
+def test_a_key_in_the_metadata_is_refused_although_the_readme_escapes_it(scores_bundle, tmp_path):
+    with pytest.raises(InputError, match="--description, line 1: what looks like an API key"):
+        freeze(scores_bundle, output=tmp_path / "paper.zip", about={"description": "Key AIza" + "b2X9_-" * 6})
+
+
+@pytest.mark.parametrize("later", ["license", "LICENSE/terms.txt"])
+def test_an_included_file_that_clashes_with_an_earlier_versions_is_refused(scores_bundle, tmp_path, later):
+    for path in (tmp_path / "old" / "LICENSE", tmp_path / "new" / later):
+        path.parent.mkdir(parents=True)
+        path.write_text("Terms.")
+    first = freeze(scores_bundle, output=tmp_path / "first", include=[tmp_path / "old" / "LICENSE"]).path
+    with pytest.raises(InputError, match="extras/LICENSE"):
+        freeze(first, output=tmp_path / "second.zip", include=list((tmp_path / "new").iterdir()))
+    assert not (tmp_path / "second.zip").exists()
