@@ -25,6 +25,7 @@ IDENTITY_CHECK = "release-identity"
 DIGEST_CHECK = "expected-digest"
 SIGNATURE_CHECK = "signature"
 CLAIMS_CHECK = "claims"
+BESIDE_CHECK = "beside"
 
 _WIDTH = 100
 _MOST_NOTES = 1000

@@ -7,7 +7,7 @@ from ..formats.errors import InputError, UsageError
 from ..formats.files import StrPath, optional_path
 from ..formats.messages import Progress, some_of
 from ..formats.text import takes_encoding
-from .results import Check, Verification, unreadable
+from .results import BESIDE_CHECK, Check, Verification, unreadable
 
 if TYPE_CHECKING:
     from .releases import Release
@@ -58,5 +58,5 @@ def verify(
         return Verification(str(artifacts), (unreadable("archive", error),))
     copies = optional_path(images), optional_path(truth), optional_path(supplement)
     options = VerifyOptions(strict, digest, Trust(optional_path(allowed_signers), signer), *copies, progress)
-    beside = Check("beside", "not_checked", f"These files lie outside the release: {some_of(release.beside, 20)}.")
+    beside = Check(BESIDE_CHECK, "not_checked", f"These files lie outside the release: {some_of(release.beside, 20)}.")
     return Verification(str(release.store), (*release.verify(options), *[beside] * bool(release.beside)), strict)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from ...formats.submission import OK, Output, Slot
+from ...importers.masking import Mask
 from ...verification.study_results import Entrant
 
 Polarity = Literal["positive", "uncertain", "negative", "recommendation", "keyword"]
@@ -98,6 +99,15 @@ def first_of_each(
                 seen.add(item)
     kept = sorted(sorted(picks, key=lambda pick: pick[:2])[:most], key=lambda pick: pick[1])
     return [Case(entrant, item, outcome, alike, *show(entrant, item)) for _, _, entrant, item, outcome, alike in kept]
+
+
+def blanked(entrant: Entrant, slot: Slot, words: str) -> str:
+    """Blank out of a submission's words what `freeze` blanked out of the panel's. No character moves."""
+    if not entrant.is_submitted:
+        return words
+    # The withheld ids are not known here, but a mask with any id also blanks out whatever looks like a record number.
+    mask = Mask([slot.item] if entrant.audit.study.id_checks else ())
+    return mask.text(words, "", entrant.audit.published_text(slot.item))
 
 
 def pieces_of(report: str, spans: Iterable[Span]) -> list[Piece]:

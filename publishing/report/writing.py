@@ -11,11 +11,12 @@ from typing import NamedTuple
 from ...formats.errors import InputError, Problem, UsageError
 from ...formats.files import StrPath, optional_path, read_bytes
 from ...formats.locations import SHIPPED_BUNDLE
+from ...formats.messages import counted
 from ...formats.stores import STUDIES_FOLDER, Store
 from ...formats.writing import refuse_overwrite, write_file
 from ...verification import verify
 from ...verification.releases import Release, open_release
-from ...verification.results import Verification, unreadable
+from ...verification.results import BESIDE_CHECK, Verification, unreadable
 from ...verification.study_results import StudyResults
 from .bundles import bundle_results
 from .figures import FIGURE_MARK
@@ -96,11 +97,18 @@ def write_report(
             )
         if file.resolve() == page.resolve():
             raise UsageError(f"{page}: is where a figure goes. Choose another output.")
-    shown = _without_folders(verification, inputs)
+    shown = _without_folders(_without_names_beside(verification, len(release.beside) if release else 0), inputs)
     name = "the shipped bundle" if artifacts is None else path.resolve().name
     for file, data in {**files, page: render_page(name, digest, shown, sections)}.items():
         write_file(file, data)
     return Written(verification, list(files))
+
+
+def _without_names_beside(verification: Verification, count: int) -> Verification:
+    """Count the files that lie beside the release. They are the user's own, and may be named after patients."""
+    summary = f"{counted(count, 'file outside the release was', 'files outside the release were')} not checked."
+    checks = (replace(each, summary=summary) if each.name == BESIDE_CHECK else each for each in verification.checks)
+    return replace(verification, checks=tuple(checks))
 
 
 def _without_folders(verification: Verification, paths: Iterable[Path]) -> Verification:

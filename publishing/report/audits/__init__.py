@@ -15,7 +15,7 @@ from ....verification.study_results import Entrant, StudyResults
 from ...paper import Paper
 from ...typesetting import PaperTable
 from ..boards import Board, board_of
-from ..cases import Pane, Selection, first_of_each, pieces_of, unanswered
+from ..cases import Pane, Selection, blanked, first_of_each, pieces_of, unanswered
 from ..figures import Chart, forest_plot
 from ..pictures import ImageCopy
 from ..plain_text import clipped
@@ -96,7 +96,7 @@ class Presenter:
             if (pane := unanswered(title, output)) is None:
                 read = {key: value for key, value in entrant.audit.evidence(output).items() if key != "report"}
                 facts = [(key, clipped(dump_line(value), 300)) for key, value in read.items()]
-                pane = Pane(title, pieces_of(output.report or "", ()), facts)
+                pane = Pane(title, pieces_of(blanked(entrant, output.slot, output.report or ""), ()), facts)
             panes.append(pane._replace(slot=output.slot))
         return f"{len(panes)} of its {len(outputs)} outputs.", panes
 

@@ -15,7 +15,7 @@ from ....scoring.measures import Endpoint
 from ....scoring.spine_text import GENUINE, RECOMMENDATIONS, keyword_spans
 from ....scoring.text_tables import TextTable
 from ....verification.study_results import Entrant
-from ..cases import Outcomes, Pane, Selection, Span, Tag, first_of_each, pieces_of
+from ..cases import Outcomes, Pane, Selection, Span, Tag, blanked, first_of_each, pieces_of
 from ..pictures import ImageCopy
 from . import Presenter
 
@@ -83,11 +83,11 @@ def _case_panes(entrant: Entrant, pair: str) -> tuple[str, Sequence[Pane]]:
         for where, first, second in (("on the source", before, after), ("after the edit", after, before))
         if (only := [n for key in ("recommendations", "diagnostic_labels") for n in first[key] if n not in second[key]])
     ]
-    panes = [_pane(output, read, is_scored) for output, read in zip(outputs, (before, after), strict=True)]
+    panes = [_pane(entrant, output, read, is_scored) for output, read in zip(outputs, (before, after), strict=True)]
     return " ".join(differences) if is_scored else "", panes
 
 
-def _pane(output: Output, read: dict[str, Any], is_scored: bool) -> Pane:
+def _pane(entrant: Entrant, output: Output, read: dict[str, Any], is_scored: bool) -> Pane:
     facts = [] if read["response_class"] == GENUINE else [("Response", _listed([read["response_class"]]))]
     if is_scored:
         facts += [("Recommends", _listed(read["recommendations"])), ("Findings", _listed(read["diagnostic_labels"]))]
@@ -97,7 +97,8 @@ def _pane(output: Output, read: dict[str, Any], is_scored: bool) -> Pane:
         Span(start, end, (Tag(_listed([name]), "recommendation" if name in RECOMMENDATIONS else "keyword"),))
         for start, end, name in (keyword_spans(output.report) if is_scored else ())
     ]
-    return Pane(_SIDES[output.slot.condition], pieces_of(output.report, spans), facts, slot=output.slot)
+    pieces = pieces_of(blanked(entrant, output.slot, output.report), spans)
+    return Pane(_SIDES[output.slot.condition], pieces, facts, slot=output.slot)
 
 
 def _listed(names: Sequence[str]) -> str:

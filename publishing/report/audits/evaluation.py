@@ -15,7 +15,6 @@ from ....formats.submission import OK, Output, Slot
 from ....generation.images import decode_as_stored
 from ....generation.pixels import Pixels
 from ....generation.reliance.questions import picture_of
-from ....importers.masking import Mask
 from ....scoring.audits.evaluation import Evaluation, Outputs, outputs_of, runs_of
 from ....scoring.audits.evaluation.reliance import GAINS, IGNORES, NOT_SHOWN, SAME, USES
 from ....scoring.failures import FAILURES
@@ -31,7 +30,7 @@ from ...typesetting import PaperTable
 from ...verdicts import verdict_table, verdicts
 from ..boards import Board, Row
 from ..breakdowns import breakdown, runs_chart
-from ..cases import Outcomes, Pane, Selection, first_of_each, pieces_of
+from ..cases import Outcomes, Pane, Selection, blanked, first_of_each, pieces_of
 from ..figures import Chart, drawn, forest_plot
 from ..pictures import ImageCopy
 from . import Presenter, Verdict
@@ -187,10 +186,9 @@ class EvaluationPresenter(Presenter):
         return Selection(rule, total, first_of_each(self._outcomes, most, self._case))
 
     def words_of(self, entrant: Entrant, slot: Slot) -> str:
-        """Return a reply as it was given. A score file has not been screened as a bundle has, so that is done here."""
+        """Return the whole reply, and not only the answer that was read from it."""
         stored = self._stored[entrant.name].outputs[slot]
-        words = stored.report or stored.raw or ""
-        return Mask(()).text(words, "", self.audit.published_text(slot.item)) if entrant.is_submitted else words
+        return blanked(entrant, slot, stored.report or stored.raw or "")
 
     @cached_property
     def _headlines(self) -> list[Endpoint]:

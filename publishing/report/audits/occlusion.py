@@ -40,7 +40,7 @@ from ....scoring.audits.occlusion.scores import ClassifierOcclusion
 from ....scoring.labellers.mentions import NEGATIVE, POSITIVE, UNCERTAIN
 from ....scoring.measures import Endpoint
 from ....verification.study_results import Entrant, StudyResults
-from ..cases import Outcomes, Pane, Selection, Span, Tag, first_of_each, pieces_of, unanswered
+from ..cases import Outcomes, Pane, Selection, Span, Tag, blanked, first_of_each, pieces_of, unanswered
 from ..figures import BLUE, GREY, INK, ORANGE, PURPLE, Chart, Datum, Grid, bounds_of, drawn, width_of
 from ..pictures import ImageCopy
 from . import Presenter
@@ -173,7 +173,10 @@ def _outcomes(entrant: Entrant) -> Outcomes:
     films = {film.item(target): film.name for film in design_of(entrant).films for target in film.targets}
 
     def cases(kind: str, tallies: tuple[int, int]) -> list[str]:
-        """A retention's tallies are: named both times, and named on the clean film. A failed reply shows neither."""
+        """Return the cases with these tallies, leaving out those with a failed reply.
+
+        The first tally says whether the finding was named on both films, and the second whether on the clean one.
+        """
         condition = str(strongest(entrant).get(kind))
         measure = entrant.measures.get(f"retention:{condition}")
         alike = [name for name, unit in measure.units.items() if unit.tallies == tallies] if measure else []
@@ -218,7 +221,8 @@ def _pane(entrant: Entrant, view: View, title: str, target: str) -> Pane:
     mentions = (m for m in read["mentions"] if m["finding"] != NO_FINDING or target == NO_FINDING)
     spans = [Span(m["start"], m["end"], (Tag(m["finding"], m["state"]),)) for m in mentions]
     state = _SPOKEN.get(read["labels"].get(target), "not mentioned")
-    return Pane(title, pieces_of(read["report"], spans), [(target, state)], slot=view.slot)
+    pieces = pieces_of(blanked(entrant, view.slot, read["report"]), spans)
+    return Pane(title, pieces, [(target, state)], slot=view.slot)
 
 
 def _charts(results: StudyResults) -> Iterator[Chart]:

@@ -317,3 +317,34 @@ def test_a_submission_with_a_diagnosis_opens_the_page_with_it(occlusion_bundle, 
     assert text_of(output).startswith(
         f"Counterproof Audit report on your model mine on synthetic {verdict.capitalize()}"
     )
+
+
+def test_the_page_counts_the_files_beside_a_release_and_names_none(scores_bundle, output, tmp_path, no_drawing):
+    shutil.copytree(scores_bundle, tmp_path / "project" / "bundle")
+    (tmp_path / "project" / "MRN1234567.png").touch()
+    assert write_report(output, artifacts=tmp_path / "project").verification.ok
+    assert "MRN" not in text_of(output) and "1 file outside the release was not checked." in text_of(output)
+
+
+def test_a_submissions_reports_are_blanked_as_a_bundles_are(tmp_path, output, no_drawing):
+    study = save(tmp_path / "study.json", pairs_only_study("spine", {"a__young": "a"}).to_json())
+
+    def submission(name, report):
+        results = [{"item": "a__young", "condition": side, "report": report} for side in ("source", "edited")]
+        header = {"schema_version": "counterproof-submission-v1", "study": "spine", "model": {"name": name}}
+        return save(tmp_path / f"{name}.json", {**header, "results": results})
+
+    panel = [submission("m", "No fracture.")]
+    bundle = freeze(study, panel, output=tmp_path / "bundle", iterations=50, publish="ids").path
+    own = submission("own", "Read /home/avery/a.png first. Consider SURGERY.")
+    score(own, artifacts=bundle, output=tmp_path / "score.json")
+    write_report(output, artifacts=bundle, score=tmp_path / "score.json")
+    assert "Read /xxxx/xxxxx/x.xxx first. Consider SURGERY" in text_of(output)
+
+
+@pytest.mark.slow
+def test_an_occlusion_submissions_reports_are_blanked_too(occlusion_bundle, study, tmp_path, output, no_drawing):
+    own = control_submission(tmp_path / "own.json", study, "own", lambda _: "Sent by pacs.mercy.internal. Edema.")
+    score(own, artifacts=occlusion_bundle, output=tmp_path / "score.json")
+    write_report(output, artifacts=occlusion_bundle, score=tmp_path / "score.json")
+    assert "Sent by xxxx.xxxxx.xxxxxxxx. Edema" in text_of(output) and "mercy" not in text_of(output)

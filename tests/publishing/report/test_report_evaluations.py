@@ -217,3 +217,12 @@ def test_scores_with_runs_get_their_table_and_the_items_that_differ_most(tmp_pat
 
     assert "unet atlas dice +0." in text and "better" in text and "runs" in charts
     assert "lies furthest apart" in text and "unet none" not in text
+
+
+def test_a_submissions_runs_are_numbered_if_paths_name_them_and_its_record_numbers_are_blanked(tmp_path, charts):
+    truth = pd.DataFrame({"item": ITEMS[:8], "answer": list("ABCD") * 2})
+    replies = truth.rename(columns={"answer": "reply"})
+    bundle = frozen(tmp_path, [replies.assign(model="panel")], truth, independent_items=True)
+    runs = [replies.assign(run=f"/scratch/avery/{n}", reply=f"The answer is {n}. See MRN1234567.") for n in "AB"]
+    text = read(bundle, score=scored(bundle, pd.concat(runs)))
+    assert "run run-002 0.250" in text and "See MRN0000000." in text and "avery" not in text
