@@ -199,8 +199,6 @@ class Joined:
     independent_items: bool = False
     summary: Sequence[str] = ()
     """What was read, and as what."""
-    notes: Sequence[str] = ()
-    """Warnings about what was left out, and about what could mislead."""
     given_truth: Any = None
     """What --truth named, from which the validation set's rows may be taken too."""
     original_ids: Sequence[str] = ()

@@ -76,7 +76,7 @@ def newcomers_of(joined: Joined, study: Study, options: EvaluationOptions) -> Dr
             "`condition`, or in its path with --path-pattern."
         )
     submissions = _submissions(study.name, joined, kind, design)
-    return Draft(study, submissions, [*joined.notes, *kind.notes], joined.summary, original_ids=joined.original_ids)
+    return Draft(study, submissions, kind.notes, joined.summary, original_ids=joined.original_ids)
 
 
 def _draft_of(joined: Joined, kind: Kind, name: str) -> Draft:
@@ -94,7 +94,7 @@ def _draft_of(joined: Joined, kind: Kind, name: str) -> Draft:
     definitions = {**truth.definitions, "reliance": RELIANCE} if has_verdict else truth.definitions
     study = with_todays_definitions(evaluation_study(name, kind.audit, definitions, design))
     submissions = [*_submissions(name, joined, kind, design), *audit_of(study).baseline_submissions()]
-    return Draft(study, submissions, [*joined.notes, *kind.notes], [*joined.summary, *truth.summary])
+    return Draft(study, submissions, kind.notes, [*joined.summary, *truth.summary])
 
 
 def _kind_of(joined: Joined, options: EvaluationOptions) -> Kind:
