@@ -366,6 +366,18 @@ def test_renamed_images_are_found_by_digest_where_the_study_has_its_names(made, 
     assert pictures.clean(pictures.design.examples[0]).any()
 
 
+def test_the_table_that_made_a_study_is_its_truth_with_numbered_boxes_and_na_for_no_report(made, tmp_path):
+    home, _ = made("occlusion")
+    header, *rows = (home / "boxes.csv").read_text().splitlines()
+    rows.append(",".join([*rows[0].split(",")[:7], "NA"]))
+    table = tmp_path / "boxes.csv"
+    table.write_text("\n".join([f"item,{header}", *(f"{at},{row}" for at, row in enumerate(rows))]))
+
+    checks = verify(home / "bundle", truth=table).checks
+
+    assert [each.status for each in checks if each.name.startswith("references")] == ["passed"]
+
+
 def test_init_like_a_bundle_gives_the_original_study_back_from_a_larger_dataset(made, tmp_path):
     home, _ = made("occlusion")
     images = shutil.copytree(home / "secret-site", tmp_path / "images")

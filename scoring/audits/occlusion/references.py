@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from ....formats.aliases import FILM
-from ....formats.cell_values import KnownIds
+from ....formats.cell_values import KnownIds, is_missing
 from ....formats.errors import InputError
 from ....formats.files import canonical, read_bytes
 from ....formats.messages import counted
 from ....formats.occlusion import OVERLAP, parse_design, with_design
-from ....formats.sheets import read_sheet
+from ....formats.sheets import Sheet, read_sheet
 from ....formats.shovir_outputs import holds_outputs, read_outputs, records_by_film, reference_in
 from ....formats.study import STUDY_FILE, Study, read_study
 from ....formats.submission import OK, Output, Submission
@@ -21,8 +21,8 @@ from ..ids import aliases_for, find_held_images
 from . import OcclusionAudit
 
 _NAME = (
-    *("item", "image", "image_path", "img_path", "path", "file_path", "file_name", "file", "image_file"),
-    *("image_name", "image_id", "Image Index", "dicom_id", "img"),
+    *("image", "image_path", "img_path", "path", "file_path", "file_name", "file", "image_file"),
+    *("image_name", "image_id", "Image Index", "dicom_id", "img", "item"),
 )
 _REFERENCE = ("reference", "report", "report_text")
 
@@ -114,17 +114,19 @@ def _read_truth(path: Path) -> Iterator[_Texts]:
     elif path.is_dir() or b'"counterproof-study-' in read_bytes(path):
         yield {film.name: film.reference for film in parse_design(read_study(path)).films}
     else:
-        yield _read_table(path)
+        sheet = read_sheet(path, (_NAME, _REFERENCE))
+        sheet.require_rows()
+        # `item` may name the films, or only number the boxes beside a column of images.
+        for name_at in dict.fromkeys((sheet.required(("item", *_NAME)), sheet.required(_NAME))):
+            yield _references_in(sheet, name_at)
 
 
-def _read_table(path: Path) -> _Texts:
-    sheet = read_sheet(path, (_NAME, _REFERENCE))
-    sheet.require_rows()
-    name_at, text_at = sheet.required(_NAME), sheet.required(_REFERENCE)
+def _references_in(sheet: Sheet, name_at: int) -> _Texts:
+    text_at = sheet.required(_REFERENCE)
     references: _Texts = {}
     for line, cells in sheet.rows:
         # A table of boxes has several rows for a film, and need give its report in only one.
-        name, text = canonical(cells[name_at]), " ".join(cells[text_at].split()) or None
+        name, text = canonical(cells[name_at]), None if is_missing(cells[text_at]) else " ".join(cells[text_at].split())
         if text and references.get(name) not in (None, text):
             raise InputError(f"{sheet.place}, line {line}: gives {name} a second, different reference. Keep one.")
         references[name] = text or references.get(name)
