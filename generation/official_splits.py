@@ -15,16 +15,11 @@ from ..formats.messages import some_of
 from ..formats.occlusion import SPLITS
 from ..formats.sheets import Sheet
 from ..formats.text import read_text
+from ..importers.scores.column_kinds import PARTS
 from ..importers.tables import TableFile
 from .identifiers import are_nih_names, file_id
 
 TEST, VALIDATION, TRAIN, ALL = SPLITS
-PARTS = {
-    **dict.fromkeys(["test", "testing"], TEST),
-    **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], VALIDATION),
-    **dict.fromkeys(["train", "training", "trainval"], TRAIN),
-}
-"""The part that each word in a table stands for, after `fold`."""
 TAKE_ALL = f"Or give --split {ALL} to take every image, even those that models were trained on."
 _NIH_LISTS = {"testlist": TEST, "trainvallist": TRAIN}
 

@@ -11,7 +11,7 @@ from ...formats.errors import InputError, UsageError
 from ...formats.files import canonical, walk
 from ...formats.messages import counted, some_of
 from ...formats.sheets import NoHeader, Row, Sheet
-from ...importers.scores.column_kinds import patients_inside
+from ...importers.scores.column_kinds import PARTS, patients_inside
 from ...importers.tables import NO, YES, TableFile, flag, read_table
 from ..identifiers import (
     PATIENT_TITLES,
@@ -24,7 +24,7 @@ from ..identifiers import (
     restore_leading_zeros,
     sure_patient_column,
 )
-from ..official_splits import PARTS, TEST, nih_split, split_column
+from ..official_splits import TEST, nih_split, split_column
 from .annotations import Dataset, Record, add_rows
 from .embed import CATEGORY, read_embed
 from .fgadr import GRADES_FILE, read_fgadr

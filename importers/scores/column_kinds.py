@@ -51,11 +51,12 @@ _NEVER_SCORES = word_set("""
 """)
 _JOINED = {"patientno", "subjectno", "subjno", "caseno", "studyno", "patientnr"}
 _SUMMARIES = word_set("total grandtotal sum mean average avg overall median std")
-_SPLITS = {
-    **dict.fromkeys(("train", "training"), "training"),
+PARTS = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "tune", "tuning"), "validation"),
     **dict.fromkeys(("test", "testing", "holdout"), "test"),
 }
+"""The part of a split that each word stands for, after `fold`."""
 
 MOST_STRATA = 10
 LONGEST_ID = 128
@@ -152,7 +153,7 @@ def is_a_summary(name: str) -> bool:
 def mixed_splits(title: str, cells: Iterable[str]) -> str | None:
     """Return the message for a column that shows test items among those that a model was trained or tuned on."""
     words = map(fold, {cell for cell in cells if not cell[-1:].isdigit()})
-    if len(parts := {_SPLITS[word] for word in words if word in _SPLITS}) < 2:
+    if len(parts := {PARTS[word] for word in words if word in PARTS}) < 2:
         return None
     return (
         f"column {title!r} mixes items of several splits ({', '.join(sorted(parts))}), which would flatter a model. "
