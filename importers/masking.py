@@ -76,6 +76,10 @@ class Mask:
         """Say whether a short label, such as a group's, has an id, a path, a host or a file's name in it."""
         return bool(_PLACE.search(label) or _EXTENSION.search(label) or any(self._listed_in(label)))
 
+    def is_private_name(self, name: str) -> bool:
+        """Say the same of a run's or a condition's name, which may also be a relative path."""
+        return self.is_private(name) or without_paths(name) != name
+
     def credit(self, text: str) -> str:
         """Blank out paths and listed ids. A credit is written for publication, so its links stay."""
         return _blanked(text, [*(match.span() for match in _PATH_IN_TEXT.finditer(text)), *self._listed_in(text)])

@@ -10,7 +10,7 @@ from ..formats.evaluation import EvaluationDesign
 from ..formats.messages import some_of
 from ..formats.study import Study
 from ..formats.submission import Slot, Submission
-from ..importers.masking import Mask, numbered, without_paths
+from ..importers.masking import Mask, numbered
 
 
 def with_plain_names(
@@ -26,10 +26,7 @@ def with_plain_names(
         phrases.append(f"{what} ({some_of((f'{name} is now {new[name]}' for name in new), 3)})")
         return new
 
-    def is_path(name: str) -> bool:
-        return mask.is_private(name) or without_paths(name) != name
-
-    conditions = renamed("the conditions' names", "condition", design.conditions, is_path)
+    conditions = renamed("the conditions' names", "condition", design.conditions, mask.is_private_name)
     values: dict[str, dict[str, str]] = {}
     for column in sorted({column for case in design.cases.values() for column in case.groups}):
         its = {case.groups[column] for case in design.cases.values() if column in case.groups}
@@ -40,7 +37,8 @@ def with_plain_names(
     }
     design = replace(design, cases=cases, conditions=tuple(conditions[name] for name in design.conditions))
     # Among all models at once, since runs of the same name may be paired.
-    runs = renamed("the runs' names", "run", {slot.run for each in panel for slot in each.outputs} - {""}, is_path)
+    given_runs = {slot.run for each in panel for slot in each.outputs} - {""}
+    runs = renamed("the runs' names", "run", given_runs, mask.is_private_name)
 
     def with_new_slots(submission: Submission) -> Submission:
         slots = {

@@ -112,6 +112,7 @@ def join_to_study(
             raise unknown_ids(study, len(items), place)
         for table in runs.values():
             table.items = [aliases[names[item]] for item in table.items]
+    private_ids = set(items)
     try:
         for table in runs.values():
             spell_as(table, cases, "the study", summary)
@@ -119,6 +120,7 @@ def join_to_study(
             if not options.source_pattern and (column := source_column(table, options)) is not None:
                 given = {item: loosely(cell) for item, cell in zip(table.items, table.cells(column), strict=True)}
                 require_same_groups(given, {item: cases[item].source for item in given}, study.name)
+                private_ids.update(table.cells(column))
     except InputError as error:
         raise SubmissionRejected(study.name, [str(error)]) from None
     records = {key: records_of(table, options) for key, table in runs.items()}
@@ -127,7 +129,7 @@ def join_to_study(
         {item: case.groups for item, case in cases.items()},
     )
     truth = records.pop(RunKey("")) if as_truth else None
-    independent, original = len(set(sources.values())) == len(sources), sorted(items) if is_aliased else ()
+    independent, original = len(set(sources.values())) == len(sources), sorted(private_ids) if is_aliased else ()
     return Joined(name, truth, records, sources, groups, independent, summary, original_ids=original)
 
 

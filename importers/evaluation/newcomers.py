@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,10 @@ from ...formats.evaluation import KINDS
 from ...formats.stores import Store
 from ...formats.strict_json import read_submitted_json
 from ...formats.study import Study
-from ...formats.submission import submission_file
+from ...formats.submission import Output, submission_file
 from ...scoring.audits import audit_of
 from .. import Candidate, Draft, Importer, Listing, ReadOptions, one_of
+from ..masking import Mask
 from ..scores import TableOptions
 from ..validation import accept_submission
 from . import EvaluationOptions, Joined, flag_of
@@ -57,7 +58,7 @@ class RawPredictions(Importer):
 
     def candidate(self, study: Study, model: str | None) -> Candidate:
         draft = self._read.get(study.name) or read_newcomers(self._given, study, self._options)
-        return draft.candidate(model, self.path)
+        return _without_original_ids(draft).candidate(model, self.path)
 
     def unmatched(self, model: str | None) -> Any:
         return super().unmatched(model or next(iter(self._options.model_names), self.path.stem))
@@ -106,6 +107,21 @@ def newcomers_in(given: Sequence[Given], studies: Sequence[Study], options: Eval
             "dataset in a column `dataset`, or give `score` --study."
         )
     return {study.name: _accepted(newcomers_of(joined, study, options)) for study, joined in fitting}
+
+
+def _without_original_ids(draft: Draft) -> Draft:
+    """Blank the withheld ids that replies repeat. A score file holds the replies, and a report shows them."""
+    mask, audit = Mask(draft.original_ids), audit_of(draft.study)
+
+    def blanked(output: Output) -> Output:
+        published, texts = audit.published_text(output.slot.item), {"report": output.report, "raw": output.raw}
+        return output._replace(**{field: mask.name(text, published) for field, text in texts.items() if text})
+
+    submissions = [
+        replace(each, outputs={slot: blanked(output) for slot, output in each.outputs.items()})
+        for each in draft.submissions
+    ]
+    return draft._replace(submissions=submissions)
 
 
 def _accepted(draft: Draft) -> Draft:

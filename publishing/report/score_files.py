@@ -31,7 +31,7 @@ def named_apart(scores: Iterable[Node], panel: Tabulation) -> dict[str, Node]:
 def submission_in(score: Node, name: str, audit: Audit) -> Submission:
     outputs = [_output_of(item, audit) for item in score["items"].elements() if item["status"].value != "missing"]
     runs = sorted({each.slot.run for each in outputs} - {""})
-    if any(Mask().is_private(run) or without_paths(run) != run for run in runs):
+    if any(map(Mask().is_private_name, runs)):
         # As in a bundle, they are numbered in their sorted order, so that no figure changes.
         names = numbered("run", runs)
         outputs = [each._replace(slot=each.slot._replace(run=names.get(each.slot.run, ""))) for each in outputs]

@@ -226,3 +226,16 @@ def test_a_submissions_runs_are_numbered_if_paths_name_them_and_its_record_numbe
     runs = [replies.assign(run=f"/scratch/avery/{n}", reply=f"The answer is {n}. See MRN1234567.") for n in "AB"]
     text = read(bundle, score=scored(bundle, pd.concat(runs)))
     assert "run run-002 0.250" in text and "See MRN0000000." in text and "avery" not in text
+
+
+def test_the_ids_that_raw_predictions_repeat_reach_neither_the_score_nor_the_page(tmp_path, charts):
+    ids = {"item": [f"doe_{n}.png" for n in range(8)], "patient": [f"ward-{n // 2}7" for n in range(8)]}
+    truth = pd.DataFrame({**ids, "answer": list("ABCD") * 2})
+    bundle = frozen(tmp_path, [pd.DataFrame({**ids, "reply": "A", "model": "panel"})], truth)
+    replies = [f"The answer is B. See {item} of {patient}." for item, patient in zip(*ids.values(), strict=True)]
+
+    file = scored(bundle, pd.DataFrame({**ids, "reply": replies}))
+
+    for text in (file.read_text(), read(bundle, score=file)):
+        assert "B. See xxx_0.xxx of xxxx-00." in text and "doe_" not in text and "ward-" not in text
+    assert load(file)["endpoints"]["accuracy"]["estimate"] == 0.25
