@@ -51,8 +51,9 @@ def tabulate(panel: Panel, bootstrap: Bootstrap, progress: Progress | None = Non
         causes = [cause for output in submission.outputs.values() if (cause := why_invalid(output, audit))]
         if causes:
             raise InputError(f"model {submission.name}: {some_of(causes, 3)}")
-    judged = judge_panel(panel.submissions, audit)
-    scored = [audit.read(submission) for submission in panel.submissions]
+    # The order says which model a difference subtracts, and a later version lists its new models last.
+    by_name = sorted(panel.submissions, key=lambda submission: submission.name)
+    judged, scored = judge_panel(by_name, audit), list(map(audit.read, by_name))
     measures = {submission.name: audit.measures(submission) for submission in scored}
     by_cell = {endpoint.cell(model): its[endpoint] for model, its in measures.items() for endpoint in audit.endpoints}
     # Earlier definitions set any two models against each other.
