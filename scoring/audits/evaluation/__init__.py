@@ -79,6 +79,10 @@ class Evaluation(Audit):
         """Yield what a reader should know of one run, as a phrase that follows the model's name."""
         return iter(())
 
+    def uneven(self, outputs: Outputs) -> set[str]:
+        """Return the items of one run that lack a kind of value that its other items have."""
+        return set()
+
     def convention_of(self, endpoint: Endpoint) -> str | None:
         """Return the name that must be printed beside this endpoint's figures, if they depend on a convention."""
         return None

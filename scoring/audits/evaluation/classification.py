@@ -15,12 +15,12 @@ from typing import Any
 
 from ....formats.errors import InputError
 from ....formats.evaluation import BASELINE_PREFIX
-from ....formats.messages import some_of
+from ....formats.messages import counted, some_of
 from ....formats.strict_json import Node
 from ....formats.study import Study
-from ....formats.submission import Output, Slot
+from ....formats.submission import Output, Slot, Submission
 from ...measures import Endpoint, Mean, Measure, Scale, Unit
-from . import Evaluation, Outputs
+from . import Evaluation, Outputs, outputs_of, runs_of
 from .curve_measures import CurveMeasure, ScoredUnits
 from .curves import Auprc, Auroc, CurveStatistic, Macro, SensitivityAt
 from .decisions import BY_CLASS, COUNTS, Outcomes, Rule, over_classes
@@ -323,6 +323,29 @@ class Classification(Evaluation):
         values = output.values or {}
         counts = [sum(map(values.__contains__, keys)) for keys in self._keys.values()]
         return not any(counts[:2]) or not {0, len(self.classes)}.issuperset(counts)
+
+    def uneven(self, outputs: Outputs) -> set[str]:
+        given, found = {item: output.values for item, output in outputs.items() if output.values}, set[str]()
+        for kind in (SCORE, DECISION):
+            lacking = {item for item, values in given.items() if values.keys().isdisjoint(self._keys[kind])}
+            if len(lacking) < len(given):
+                found |= lacking
+        return found
+
+    def own_faults(self, submission: Submission) -> list[str]:
+        """Object to a run that has scores, or decisions, for only some items, since it may have left out its worst."""
+        slots = [
+            str(Slot(item, condition, run))
+            for run in runs_of(submission)
+            for condition in self.design.conditions
+            for item in sorted(self.uneven(outputs_of(submission, condition, run)))
+        ]
+        if not slots:
+            return []
+        return [
+            f"partial scope: {counted(len(slots), 'output lacks', 'outputs lack')} the scores or the decisions that "
+            f"the others have ({some_of(slots, 2)}). Give every item the same columns."
+        ]
 
     def evidence(self, answer: Output) -> dict[str, Any]:
         return {"values": answer.values}

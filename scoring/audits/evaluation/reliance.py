@@ -141,7 +141,7 @@ class Reliance:
         return replace(self.endpoint, condition=self.roles[role])
 
     def _unanswered(self, outputs: Outputs) -> set[str]:
-        return {
+        return self._audit.uneven(outputs) | {
             item
             for item, case in self._cases.items()
             if case.truth is not None

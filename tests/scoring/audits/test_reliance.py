@@ -141,3 +141,13 @@ def test_gemini_pros_refusals_without_the_image_are_no_gain_on_worldmedqa():
 
     (verdict,) = verdicts(study)
     assert verdict.finding == "not_shown_to_use" and "0.144 with none" in verdict.headline
+
+
+def test_a_classifier_shows_no_gain_by_giving_scores_only_where_the_right_image_helps():
+    truth = pd.DataFrame({"item": [f"q{n}" for n in range(40)], "label": [0, 1] * 20})
+    blind = truth[["item"]].assign(score=[0.2, 0.8] * 10 + [0.8, 0.2] * 10, prediction=1, condition="swapped")
+    choosy = blind.assign(score=blind["score"].where(blind.index < 20), condition="baseline")
+
+    (study,) = evaluate(pd.concat([choosy, blind]), truth, iterations=50, metrics="auroc").studies
+
+    assert verdicts(study)[0].finding == "not_shown_to_use"
