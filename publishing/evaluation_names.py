@@ -3,7 +3,7 @@
 If one name of a set is private, the whole set is numbered in its sorted order, so that no figure changes.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from ..formats.evaluation import EvaluationDesign
@@ -17,39 +17,46 @@ def with_plain_names(
     study: Study, design: EvaluationDesign, panel: Sequence[Submission], mask: Mask
 ) -> tuple[Study, list[Submission], list[str]]:
     """Return the study and the panel under names that may be published, and a phrase for each set that changed."""
-    phrases: list[str] = []
-
-    def renamed(what: str, prefix: str, names: Collection[str], is_private: Callable[[str], bool]) -> dict[str, str]:
-        if not any(map(is_private, names)):
-            return {name: name for name in names}
-        new = numbered(prefix, sorted(names))
-        phrases.append(f"{what} ({some_of((f'{name} is now {new[name]}' for name in new), 3)})")
-        return new
-
-    conditions = renamed("the conditions' names", "condition", design.conditions, mask.is_private_name)
+    conditions, phrases = _new_names("the conditions' names", "condition", design.conditions, mask.is_private_name)
     values: dict[str, dict[str, str]] = {}
     for column in sorted({column for case in design.cases.values() for column in case.groups}):
         its = {case.groups[column] for case in design.cases.values() if column in case.groups}
-        values[column] = renamed(f"the values of {column}", "group", its, mask.is_private)
-    cases = {
-        item: case._replace(groups={column: values[column][value] for column, value in case.groups.items()})
-        for item, case in design.cases.items()
-    }
-    design = replace(design, cases=cases, conditions=tuple(conditions[name] for name in design.conditions))
-    # Among all models at once, since runs of the same name may be paired.
-    given_runs = {slot.run for each in panel for slot in each.outputs} - {""}
-    runs = renamed("the runs' names", "run", given_runs, mask.is_private_name)
-
-    def with_new_slots(submission: Submission) -> Submission:
-        slots = {
-            slot: Slot(slot.item, conditions[slot.condition], runs.get(slot.run, "")) for slot in submission.outputs
-        }
-        outputs = {slots[slot]: output._replace(slot=slots[slot]) for slot, output in submission.outputs.items()}
-        return replace(submission, outputs=outputs)
-
+        values[column], said = _new_names(f"the values of {column}", "group", its, mask.is_private)
+        phrases += said
     if phrases:
-        study, panel = study.redesigned(design.to_json()), [*map(with_new_slots, panel)]
+        cases = {
+            item: case._replace(groups={column: values[column][value] for column, value in case.groups.items()})
+            for item, case in design.cases.items()
+        }
+        design = replace(design, cases=cases, conditions=tuple(conditions[name] for name in design.conditions))
+        study, panel = study.redesigned(design.to_json()), [_renamed(each, conditions, {}) for each in panel]
+    panel, said = with_plain_runs(panel, mask)
+    phrases += said
     if mask.is_private(study.name):
         phrases.append(f"the study's name, {study.name}")
         study = replace(study, name=study.audit)
-    return study, list(panel), phrases
+    return study, panel, phrases
+
+
+def with_plain_runs(panel: Sequence[Submission], mask: Mask) -> tuple[list[Submission], list[str]]:
+    """Return the panel with runs whose names may be published, and a phrase if they changed."""
+    given = {slot.run for each in panel for slot in each.outputs} - {""}
+    runs, phrases = _new_names("the runs' names", "run", given, mask.is_private_name)
+    return [_renamed(each, {}, runs) if phrases else each for each in panel], phrases
+
+
+def _new_names(
+    what: str, prefix: str, names: Collection[str], is_private: Callable[[str], bool]
+) -> tuple[dict[str, str], list[str]]:
+    if not any(map(is_private, names)):
+        return {name: name for name in names}, []
+    new = numbered(prefix, sorted(names))
+    return new, [f"{what} ({some_of((f'{name} is now {new[name]}' for name in new), 3)})"]
+
+
+def _renamed(submission: Submission, conditions: Mapping[str, str], runs: Mapping[str, str]) -> Submission:
+    outputs = {}
+    for (item, condition, run), output in submission.outputs.items():
+        slot = Slot(item, conditions.get(condition, condition), runs.get(run, run))
+        outputs[slot] = output._replace(slot=slot)
+    return replace(submission, outputs=outputs)

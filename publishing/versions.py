@@ -1,6 +1,7 @@
 """A later version of a bundle: the same studies and panel, with more models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..importers.evaluation import EvaluationOptions, paths_in
 from ..importers.evaluation.forms import Given
 from ..importers.evaluation.newcomers import newcomers_in, reading_options, takes_predictions
 from ..importers.masking import without_paths
+from ..importers.original_ids import ids_in
 from ..importers.predictions import PredictionFolder
 from ..importers.scores import TableOptions
 from ..importers.scores.studies import fit_to_study, read_for_studies, studies_concerned
@@ -74,7 +76,8 @@ class EarlierVersion:
             self.drafts[name].notes.extend(draft.notes)
             added = f"Added {some_of(each.name for each in draft.submissions)} to {name}."
             summary = [*self.drafts[name].summary, *draft.summary, added]
-            self.drafts[name] = self.drafts[name]._replace(summary=summary, original_ids=draft.original_ids)
+            self.drafts[name] = self.drafts[name]._replace(summary=summary)
+            self._note_ids(name, draft.original_ids)
             for submission in draft.submissions:
                 self._add(submission.to_json(), place)
 
@@ -110,6 +113,13 @@ class EarlierVersion:
         if problems:
             raise SubmissionRejected(str(place), problems)
         draft.submissions.append(submission)
+        if audit.study.id_checks:
+            self._note_ids(name, chain(*ids_in(document, audit.study)))
+
+    def _note_ids(self, name: str, ids: Iterable[str]) -> None:
+        """Keep the ids that a new model came with, so that the bundle blanks them wherever the model repeats one."""
+        draft = self.drafts[name]
+        self.drafts[name] = draft._replace(original_ids=sorted({*draft.original_ids, *ids}))
 
     def _only(self, names: Sequence[str], place: Path) -> str:
         if len(names) != 1:

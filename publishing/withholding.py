@@ -26,7 +26,7 @@ from ..scoring.audits.ids import Names, id_layout, id_lists, item_kind, listed_i
 from ..scoring.replies import ERROR
 from ..scoring.text_overlap import NEEDS_TRUTH
 from ..scoring.truth import References, references_of, with_confirmed_truth, withheld_references
-from .evaluation_names import with_plain_names
+from .evaluation_names import with_plain_names, with_plain_runs
 from .records import is_code, model_record, output_record, run_record
 from .release.screening import refuse_keys
 
@@ -127,13 +127,12 @@ def _first_version(draft: Draft, publish: Collection[str]) -> _Published:
 
 def _later_version(draft: Draft, frozen: Collection[str]) -> _Published:
     """Clean only the added models. The rest stays as it was frozen, since others have its digests and use its ids."""
-    study, submissions = draft.study, draft.submissions
-    added = [each for each in submissions if each.name not in frozen]
-    cleaner = _Cleaner(audit_of(study), Mask(draft.original_ids), added, is_private=bool(study.id_checks), taken=frozen)
-    panel = [
-        each if each.name in frozen else _with_plain_tools(cleaner.submission(each), study) for each in submissions
-    ]
-    return _Published(study, panel, list(cleaner.withheld()))
+    study, mask = draft.study, Mask(draft.original_ids)
+    added, renamed = with_plain_runs([each for each in draft.submissions if each.name not in frozen], mask)
+    cleaner = _Cleaner(audit_of(study), mask, added, is_private=bool(study.id_checks), taken=frozen)
+    panel = [each for each in draft.submissions if each.name in frozen]
+    panel += [_with_plain_tools(cleaner.submission(each), study) for each in added]
+    return _Published(study, panel, [*renamed, *cleaner.withheld()])
 
 
 def _require_plain_truth(audit: Evaluation, mask: Mask) -> None:

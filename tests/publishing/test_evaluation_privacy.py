@@ -7,9 +7,10 @@ import zipfile
 
 import pytest
 from evaluations import files_of, published_bytes, write_rows
-from support import run, statuses_of
+from support import run, save, statuses_of
 
 from counterproof.formats.errors import InputError
+from counterproof.publishing import freeze
 from counterproof.publishing.evaluate import evaluate
 from counterproof.verification import verify
 
@@ -69,6 +70,25 @@ def test_names_that_hold_paths_or_hosts_are_replaced_and_no_number_changes(tmp_p
     assert not [each for each in (*files.ids(), "avery", "mercy") if each in held]
     assert numbers_of(frozen) == numbers_of(files.evaluate(None, by=["site"]))
     assert verify(tmp_path / "bundle").ok
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_a_later_version_withholds_what_the_first_would(form, tmp_path):
+    files = files_of("answers", tmp_path, 12)
+    files.evaluate()
+    rows = [
+        {"item": row["item"], "run": seed, "report": f"The answer is A. I looked at {row['source']}."}
+        for seed in ("/home/avery/1", files.truth[0]["item"])
+        for row in files.truth
+    ]
+    new = tmp_path / f"new.{form}"
+    header = {"schema_version": "counterproof-submission-v3", "study": "answers", "model": {"name": "new"}}
+    save(new, header | {"results": rows}) if form == "json" else write_rows(new, rows)
+
+    freeze(tmp_path / "bundle", [new], output=tmp_path / "later")
+
+    held = published_bytes(tmp_path / "later").decode()
+    assert "I looked at" in held and not [each for each in (*files.ids(), "avery") if each in held]
 
 
 def test_a_reply_that_is_a_long_number_or_names_an_error_keeps_its_grade(tmp_path):
