@@ -1,5 +1,6 @@
 """Turn the predictions that an author already has into the paper's table, and into a release that replays it."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from ..importers.evaluation.studies import checked_kind, drafts_of
 from .evaluated import TABLE_FORMATS, Evaluated
 from .freezing import freeze_drafts, plan_release, tabulate_drafts
 from .sealing import ready_to_withhold
-from .versions import earlier_version
+from .versions import EarlierVersion, earlier_version
 from .withholding import drafts_for_strangers
 
 _TABLE_FORMATS = {f".{name}": name for name in TABLE_FORMATS}
@@ -63,6 +64,7 @@ def evaluate(
     truth = (truth[0] if len(truth) == 1 else list(truth) or None) if isinstance(truth, list | tuple) else truth
     reading = checked_kind(EvaluationOptions.of(options))
     given = list(predictions) if isinstance(predictions, list | tuple) else [predictions]
+    include = list(include)
     of_a_release = dict(withhold=withhold, publish=publish, release=release, include=include, sign=sign, **about or {})
     if output is None and (stray := [option for option, value in of_a_release.items() if value]):
         raise UsageError(f"--{stray[0].replace('_', '-')} is for a release. Give --output, or leave it out.")
@@ -71,17 +73,17 @@ def evaluate(
     if name is not None:
         require_name(name)
     if table is not None:
-        _require_table_path(Path(table), [given, truth, add_to, reading.given()], output)
+        _require_table_path(Path(table), [given, truth, add_to, include, reading.given()], output)
     earlier = None if add_to is None else earlier_version(Path(add_to), optional_path(output))
     if add_to is not None and (earlier is None or name or withhold):
         raise UsageError(f"{add_to}: --add-to takes a bundle, whose names and truth stay as they are.")
+    references = _references_for(earlier, truth) if earlier and truth is not None else None
     bootstrap = (earlier.bundle.bootstrap if earlier else Bootstrap()).overridden(iterations, seed, interval)
     plan = None if output is None else plan_release(output, earlier, release, about, include, sign, publish)
     if earlier:
         earlier.add_predictions(given, reading)
     drafts = list(earlier.drafts.values()) if earlier else drafts_of(join_files(given, truth, reading), reading)
     _require_options_to_fit(drafts, name, withhold)
-    references = next(iter(paths_in(truth)), None) if earlier else None
     if plan and not earlier:
         truths = given if truth is None else truth if isinstance(truth, list) else [truth]
         drafts = [ready_to_withhold(each, truths, reading, plan.publish, seals=bool(withhold)) for each in drafts]
@@ -95,6 +97,18 @@ def evaluate(
     if table is not None:
         write_file(Path(table), result.table(_TABLE_FORMATS[Path(table).suffix.lower()]).encode())
     return result
+
+
+def _references_for(earlier: EarlierVersion, truth: Any) -> Path:
+    """Return the file of references that a bundle withholds. Any other truth would go unused, and so is refused."""
+    if not any(draft.study.withholds_references for draft in earlier.drafts.values()):
+        raise UsageError(
+            f"{earlier.bundle.store}: scores a new model by its own truth. Leave out --truth, or leave out --add-to "
+            "and evaluate every model afresh."
+        )
+    if not isinstance(truth, str | os.PathLike):
+        raise UsageError(f"{earlier.bundle.store}: withholds its references. Give --truth one file that has them all.")
+    return Path(truth)
 
 
 def _require_options_to_fit(drafts: Sequence[Draft], name: str | None, withhold: str | None) -> None:

@@ -317,3 +317,32 @@ def test_each_dataset_is_a_study_of_the_models_that_have_it(tmp_path):
             pd.concat([scores("c", "São Paulo"), scores("c", "Tokyo").assign(item=range(50, 62))]),
             add_to=first.frozen.path,
         )
+
+
+@pytest.mark.slow
+def test_a_later_version_verifies_even_if_the_new_model_sorts_first(paper, tmp_path):
+    evaluate(NEW, model_names="a-newcomer", add_to=paper.frozen.path, output=tmp_path / "later")
+    assert verify(tmp_path / "later").ok
+
+
+def test_a_later_version_refuses_a_truth_that_it_would_not_score_by(paper):
+    with pytest.raises(UsageError, match="Leave out --truth"):
+        evaluate(NEW, TRUTH, add_to=paper.frozen.path)
+
+
+@pytest.mark.parametrize("column", ["score", "prediction"])
+def test_a_classifier_that_gives_a_column_only_where_it_is_right_is_not_ranked(column):
+    truth = pd.DataFrame({"item": [f"q{n}" for n in range(20)], "label": [0, 1] * 10})
+    whole = truth[["item"]].assign(score=[0.2, 0.8] * 7 + [0.8, 0.2] * 3, prediction=[0, 1] * 7 + [1, 0] * 3)
+    choosy = whole.assign(**{column: whole[column].where(whole.index < 14)})
+
+    (study,) = evaluate({"whole": whole, "choosy": choosy}, truth, iterations=50).studies
+
+    assert {key.model for key in study.table.comparisons.ranks} == {"whole"}
+    assert study.not_comparable["choosy"][0].startswith("partial scope: 6 outputs lack")
+
+
+def test_the_table_never_replaces_a_file_that_the_release_includes(tmp_path):
+    (notes := tmp_path / "notes.md").write_text("Ours.")
+    with pytest.raises(UsageError, match="is an input"):
+        evaluate(PREDICTIONS, TRUTH, output=tmp_path / "bundle", include=[notes], table=notes, **QUICK)
