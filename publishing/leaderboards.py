@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 
 from ..formats.bundles import Bootstrap, Bundle, Panel
 from ..formats.errors import CounterproofError, SubmissionRejected, UsageError
-from ..formats.evaluation import KINDS, is_baseline, parse_design
+from ..formats.evaluation import KINDS, parse_design
 from ..formats.files import CLUTTER, StrPath, optional_path
 from ..formats.messages import Progress
 from ..formats.strict_json import Json, read_submitted_json
@@ -20,10 +20,10 @@ from ..formats.submission import Submission, name_beside, submission_file
 from ..formats.text import takes_encoding
 from ..formats.writing import refuse_overwrite, write_file
 from ..importers import Listing, ReadOptions, one_of
-from ..importers.evaluation import EvaluationOptions
+from ..importers.evaluation import EvaluationOptions, paths_in
 from ..importers.evaluation.newcomers import RawPredictions, read_newcomers
 from ..importers.original_ids import PartOfTheIds
-from ..importers.validation import accept_submission
+from ..importers.validation import accept_submission, require_own_name
 from ..scoring.audits import audit_of
 from ..scoring.audits.evaluation import Evaluation, runs_of
 from ..scoring.comparability import why_not_comparable
@@ -78,7 +78,7 @@ def leaderboard(
         raise UsageError(f"{folder}: is not a folder. Give the folder that has a file of predictions for each entry.")
     if held and held.resolve().is_relative_to(folder.resolve()):
         raise UsageError(f"{held}: is among the entries, where it would be ranked or published. Keep it elsewhere.")
-    refuse_overwrite(Path(output), filter(None, [folder, Path(artifacts), held]))
+    refuse_overwrite(Path(output), paths_in([folder, artifacts, held, reading]))
     bundle = open_studies(Bundle(Path(artifacts)), held)
     frozen, digest = require_verified(
         bundle, one_of(list(bundle.opened or bundle.study_names), study, "study", bundle.root)
@@ -128,8 +128,10 @@ def _named(folder: Path, taken: list[str]) -> Iterator[tuple[str, Path]]:
 
 
 def _read_entry(name: str, path: Path, study: Study, frozen: Tabulation, options: EvaluationOptions) -> Submission:
-    if is_baseline(name):
-        raise _Refused("Its name is one that only the baselines may have.")
+    try:
+        require_own_name(name, name)
+    except SubmissionRejected:
+        raise _Refused("Its name is one that only the baselines may have.") from None
     # A link could lead to the truth.
     if any(each.is_symlink() or not (each.is_file() or each.is_dir()) for each in (path, *path.rglob("*"))):
         raise _Refused("It is or holds a link, or something else that is not a plain file.")

@@ -90,6 +90,7 @@ def test_faulty_entries_are_listed_and_the_others_are_ranked_on_a_page_that_show
     write_rows(entries / "short.csv", good[:1])
     write_rows(entries / "two models.csv", [row | {"model": name} for name in "ab" for row in good])
     write_rows(entries / "baseline: mine.csv", good)
+    write_rows(entries / "Baseline: posing.csv", [row | {"model": "plain"} for row in good])
     (entries / "broken.json").write_text("{")
     (entries / "link.csv").symlink_to(exam.truth_file)
     (entries / "README.md").write_text("Put your file here.")
@@ -103,7 +104,9 @@ def test_faulty_entries_are_listed_and_the_others_are_ranked_on_a_page_that_show
     assert re.findall(r'class="model"><bdi>(.*?)</bdi>', board) == [
         *("perfect", "&lt;img src=x onerror=alert(1)&gt;", "fair", "perfect (submission)", "baseline: commonest answer")
     ]
-    assert re.findall("<bdi>(.*?)</bdi>", unranked) == ["baseline: mine", "broken", "link", "short", "two models"]
+    assert re.findall("<bdi>(.*?)</bdi>", unranked) == [
+        *("Baseline: posing", "baseline: mine", "broken", "link", "short", "two models")
+    ]
     assert re.search(r"<b>1</b> <span class=\"interval\">\(1–[12]\)", board)
     public = text + done.stdout + done.stderr.replace("<img src=x", "")
     assert not re.search(rf"item-[0-9a-f]|scan_|MRN|north|Lupus|<img|<script|https?:|{exam.folder}", public)
@@ -113,6 +116,13 @@ def test_the_truth_is_not_left_among_the_entries(exam, tmp_path):
     truth = write_rows(tmp_path / "entries/truth.csv", exam.truth)
     with pytest.raises(UsageError, match="among the entries"):
         leaderboard(truth.parent, artifacts=exam.folder / "bundle", truth=truth, output=tmp_path / "page.html")
+
+
+def test_the_page_never_replaces_a_file_that_an_option_names(exam, tmp_path):
+    (tmp_path / "entries").mkdir()
+    other = write_rows(tmp_path / "validation.csv", exam.truth)
+    with pytest.raises(UsageError, match="is an input"):
+        leaderboard(tmp_path / "entries", artifacts=exam.folder / "bundle", validation=other, output=other)
 
 
 def test_one_datasets_truth_ranks_on_that_dataset_and_passes_nothing_of_the_other(tmp_path):
