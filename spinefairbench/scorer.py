@@ -210,11 +210,11 @@ def _benchmark_keys(
     endpoints: Json = {}
     row: Json = {"model_name": submission.name, "scope": scope.name, "n_pairs": len(usable)}
     for endpoint, cell in estimate_all(measures, bootstrap).items():
-        assert cell.estimate is not None and cell.lower is not None and cell.upper is not None
+        assert cell.estimate is not None
         interval = {"lower": cell.lower, "upper": cell.upper}
         endpoints[endpoint.name] = {"point_estimate": cell.estimate, "ci95": interval, "n_pairs": cell.n_units}
         row[endpoint.name] = round(cell.estimate, 3)
-        row[f"{endpoint.name.removesuffix('_rate')}_ci95"] = [round(cell.lower, 3), round(cell.upper, 3)]
+        row[f"{endpoint.name.removesuffix('_rate')}_ci95"] = [bound and round(bound, 3) for bound in interval.values()]
     return {
         "schema_version": SCHEMA_VERSION,
         "scored_at_utc": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -226,7 +226,7 @@ def _benchmark_keys(
             "manifest_sha256": dict(scope.pinned),
         },
         "scoring_config": {
-            "bootstrap": "source_clustered_percentile_numpy_pcg64",
+            "bootstrap": f"source_clustered_{bootstrap.interval}_numpy_pcg64",
             "bootstrap_iterations": bootstrap.iterations,
             "bootstrap_seed": bootstrap.seed,
             "full_refusal_policy": "exclude pair from primary endpoints",

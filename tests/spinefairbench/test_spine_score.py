@@ -87,6 +87,19 @@ def test_the_toy_gives_the_published_toys_numbers_in_their_format(pristine_relea
     }
 
 
+def test_a_corrected_interval_is_named_as_such_and_one_source_gives_none(pristine_release, tmp_path):
+    document = load(submission(pristine_release, "toy"))
+    save(tmp_path / "one.json", document | {"results": document["results"][:1]})
+    options = "--artifacts", pristine_release, "--interval", "corrected", "--bootstrap-iterations", 50
+
+    done = counterproof("score", "--submission", tmp_path / "one.json", "--output", tmp_path / "score.json", *options)
+
+    assert done.returncode == 3, done.stderr
+    result = load(tmp_path / "score.json")
+    assert result["scoring_config"]["bootstrap"] == "source_clustered_corrected_numpy_pcg64"
+    assert result["table2_row"]["recommendation_change_ci95"] == [None, None]
+
+
 def test_numbers_counts_and_differences_equal_a_plain_computation(release):
     path = submission(release, "core")
     edit_json(path, lambda document: document["results"][0].update(source_report="I'm unable to help."))
