@@ -10,7 +10,7 @@ from ..formats.strict_json import Json
 from ..formats.tables import CellKey, Estimate
 from ..scoring.audits import Audit
 from ..scoring.measures import Endpoint, Measures
-from ..scoring.ranking import cell_to_json, has_peers
+from ..scoring.ranking import cell_to_json, has_peers, rank_to_json
 from ..scoring.replay import Tabulation
 
 
@@ -32,8 +32,7 @@ def standings(
                 "comparable": key.model not in apart,
                 "baseline": is_baseline(key.model),
                 **cell_to_json(cells[key]),
-                "rank": (rank := ranks.get(key)) and rank.rank,
-                "rank_interval": rank and {"lower": rank.best, "upper": rank.worst},
+                **rank_to_json(ranks.get(key)),
                 **_difference(endpoint.cell(name), key, comparisons),
             }
             for key in map(endpoint.cell, everyone)

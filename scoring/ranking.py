@@ -80,7 +80,7 @@ def leaderboard(
                 "submitted": model == name,
                 "comparable": model not in apart,
                 **cell_to_json(cells[model]),
-                **_rank_to_json(ranks.get(model)),
+                **rank_to_json(ranks.get(model)),
                 **({"difference": cell_to_json(gap)} if (gap := estimates.get((model, endpoint, True))) else {}),
             }
             for model in sorted(cells, key=order.__getitem__)
@@ -189,7 +189,7 @@ def rank_ranges(merit: Mapping[str, float], wins: Sequence[Sequence[str]], toler
     return ranks
 
 
-def _rank_to_json(rank: Rank | None) -> Json:
+def rank_to_json(rank: Rank | None) -> Json:
     if rank is None:
         return {"rank": None, "rank_interval": None}
     return {"rank": rank.rank, "rank_interval": {"lower": rank.best, "upper": rank.worst}}
