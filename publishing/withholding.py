@@ -205,6 +205,9 @@ class _Cleaner:
         self._published = audit_of(published) if published and has_changed else audit
         self._counts_key = references.counts_key if references and audit.study.withholds_references else None
         self._names = distinct_names((each.name for each in panel), mask, taken)
+        for name, short in self._names.items():
+            if short in taken:
+                raise InputError(f"model {name}: the panel already has {short!r}, its name without ids. Rename it.")
         backbones = (each.model.get("backbone") for each in panel)
         self._backbones = distinct_names((each for each in backbones if isinstance(each, str)), mask)
         self._errors = self._masked = 0

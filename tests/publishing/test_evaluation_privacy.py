@@ -91,6 +91,14 @@ def test_a_later_version_withholds_what_the_first_would(form, tmp_path):
     assert "I looked at" in held and not [each for each in (*files.ids(), "avery") if each in held]
 
 
+def test_a_blanked_name_never_replaces_a_frozen_model(tmp_path):
+    files = files_of("answers", tmp_path, 12)
+    first, second = (f"tuned on {row['item']}" for row in files.truth[:2])
+    files.evaluate(model_names=[first, "fair"])
+    with pytest.raises(InputError, match="already has"):
+        evaluate(tmp_path / "fair.csv", model_names=second, add_to=tmp_path / "bundle", output=tmp_path / "later")
+
+
 def test_a_reply_that_is_a_long_number_or_names_an_error_keeps_its_grade(tmp_path):
     files = files_of("answers", tmp_path, 24)
     for row, known in zip(files.models["perfect"], files.truth, strict=True):
