@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ..formats.archives import Archive
-from ..formats.bundles import Bundle
+from ..formats.bundles import Bundle, Panel
 from ..formats.errors import SubmissionRejected, UsageError
 from ..formats.files import is_archive, sha256_hex
 from ..formats.messages import some_of
 from ..formats.stores import Folder, Store, is_bundle
+from ..formats.submission import Submission
 from ..formats.writing import refuse_overwrite
 from ..importers import Draft, Listing, ReadOptions
 from ..importers.evaluation import EvaluationOptions, paths_in
@@ -36,7 +37,12 @@ class EarlierVersion:
 
     def __init__(self, store: Store) -> None:
         self.bundle = bundle = Bundle(store)
-        panels = [require_verified(bundle, name)[0].panel for name in bundle.study_names]
+        panels: list[Panel] = []
+        self._comparable: dict[str, list[Submission]] = {}
+        for name in bundle.study_names:
+            replayed = require_verified(bundle, name)[0]
+            panels.append(replayed.panel)
+            self._comparable[name] = [it for it in replayed.panel.submissions if it.name not in replayed.not_comparable]
         self.drafts = {panel.study.name: Draft(panel.study, list(panel.submissions), []) for panel in panels}
         self.panel_files: Mapping[str, Mapping[str, str]] = {
             panel.study.name: dict(
@@ -105,7 +111,8 @@ class EarlierVersion:
         audit = audit_of(self.drafts[name].study).with_conditions(conditions_in(document))
         draft = self.drafts[name] = self.drafts[name]._replace(study=audit.study)
         submission = accept_submission(document, str(place), audit)
-        problems = other_inputs(submission, audit)
+        # The majority's scale counts in a bundle, so newcomers on another could leave the frozen models unranked.
+        problems = other_inputs(submission, audit) + audit.scale_mismatches(submission, self._comparable[name])
         is_taken = submission.name in (each.name for each in draft.submissions)
         model = submission.name if is_taken else without_paths(submission.name)
         if is_taken or model in self.panel_files[name]:

@@ -346,3 +346,11 @@ def test_the_table_never_replaces_a_file_that_the_release_includes(tmp_path):
     (notes := tmp_path / "notes.md").write_text("Ours.")
     with pytest.raises(UsageError, match="is an input"):
         evaluate(PREDICTIONS, TRUTH, output=tmp_path / "bundle", include=[notes], table=notes, **QUICK)
+
+
+def test_newcomers_on_another_scale_cannot_take_the_rank_of_a_frozen_model(tmp_path):
+    fractions = pd.DataFrame({"item": [f"q{n}" for n in range(8)], "dice": [0.5, 0.75] * 4})
+    percentages = fractions.assign(dice=100 * fractions["dice"])
+    evaluate({"first": fractions}, output=tmp_path / "bundle", iterations=50)
+    with pytest.raises(SubmissionRejected, match="other scale"):
+        evaluate({"a": percentages, "b": percentages}, add_to=tmp_path / "bundle")
