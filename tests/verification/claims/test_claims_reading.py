@@ -1,5 +1,7 @@
 """The readers of printed tables, and of the numbers in their cells."""
 
+import re
+
 import pytest
 
 from counterproof.formats.errors import InputError
@@ -81,6 +83,48 @@ def test_a_manuscript_gives_only_the_tables_that_it_prints(tmp_path):
     assert (table.caption.strip(), table.rows[2][1].line) == ("Main.", 9)
 
 
+def tabular(value):
+    return rf"\begin{{tabular}}{{ll}} a & {value} \end{{tabular}}"
+
+
+@pytest.mark.parametrize(
+    ("source", "printed"),
+    [
+        (r"<1> \iffalse \iftoggle{a}{b}{c} <2> \end{document} \fi <3>", "13"),
+        (r"<1> \let\ifold\iffalse <2> \ifold <3> \fi", "12"),
+        (r"\newif\ifold \ifold <1> \else <2> \fi \oldtrue \ifold <3> \else <4> \fi", "23"),
+        (r"\if0 <1> \fi \iftrue <2> \ifx\a\b \else \fi \else <3> \fi", "2"),
+        (r"\newif\ifold \IfFileExists{a}{\oldtrue}{\oldfalse} \ifold <1> \else <2> \fi", "12"),
+        (r"\ifx\ifold\undefined \newif\ifold \fi \ifold <1> \fi \end{document} <2>", "1"),
+        (r"<1> \ifshort \end{document} \fi <2> \iftoggle{a}{\endinput}{} <3> \end{document} <4>", "123"),
+        (r"\verb|\end{document}| \href{a%20b}{c} <1> \end{document} <2>", "1"),
+        ("\\newcommand{\\x}% a remark\n{7}" + tabular(r"\x"), "7"),
+        ("\\newcommand{\\x}[1]%\n{#1}" + tabular("\\x%\n{7}"), "7"),
+    ],
+)
+def test_latex_is_read_as_tex_would_print_it(tmp_path, source, printed):
+    tables = tables_in(tmp_path, "t.tex", re.sub("<(.)>", lambda match: tabular(match[1]), source))
+    assert "".join(table.rows[0][1].text for table in tables) == printed
+
+
+@pytest.mark.parametrize(
+    ("source", "captions"),
+    [
+        (r"<table \caption{A} T \caption{B} T table>", ["A", "B"]),
+        (r"<table T \caption{A} T \caption{B} \vskip -2mm table>", ["A", "B"]),
+        (r"<table \caption{A} T T \caption*{Note.} table>", ["A Note."] * 2),
+        (r"<table <minipage{4cm} \caption{A} T minipage> <minipage{4cm} T \caption{B} minipage> table>", ["A", "B"]),
+        (r"<table <subtable[t]{4cm} \caption{A} T subtable> \subfloat[B]{T} \caption{C} table>", ["C. A", "C. B"]),
+        (r"<figure <center \includegraphics{a} \caption{A} center> \captionof{table}{B} T figure>", ["B"]),
+        (r"<table \caption{A} T <tablenotes[para] \item Medians. tablenotes> table> T Words.", ["A. Medians.", ""]),
+        (r"<center \captionof{table}{A} T center> T", ["A", ""]),
+    ],
+)
+def test_each_latex_table_has_its_own_caption_and_notes(tmp_path, source, captions):
+    source = re.sub(r"(\w+)>", r"\\end{\1}", re.sub(r"<(\w+)", r"\\begin{\1}", source)).replace("T", tabular(1))
+    assert [table.caption for table in tables_in(tmp_path, "t.tex", source)] == captions
+
+
 def test_a_longtable_has_one_header(tmp_path):
     source = r"""\begin{longtable}{ll} \caption{C} \\ M & F \\ \endfirsthead M & F \\ \endhead
         \multicolumn{2}{r}{continued} \\ \endfoot \endlastfoot a & 1 \\ \end{longtable}"""
@@ -113,6 +157,7 @@ def test_every_format_gives_the_same_grid(tmp_path, name, content):
         ("t.md", "|a|b|\n|-|-|\n|1|2|3|", "line 3: has 3 cells"),
         ("t.tex", "\n\\begin{tabular}{ll} a & 1", "line 2: this table never ends"),
         ("t.tex", "a & \\textbf{5%} \\\\\n b & 2", "line 1: a brace is never closed"),
+        ("t.tex", r"a & 1 \iffalse b & 2", "line 1: no .fi ends this"),
         ("t.tex", r"\multicolumn{99999999}{c}{a} & b", "Write a whole number"),
         ("t.tex", r"\def\a{" + r"\a" * 50 + r"} \a & b", "expands without end"),
         ("t.tex", r"\def\a#1{" + "#1" * 20_000 + "}" + r"\a{}" * 5_000 + " & b", "expands without end"),

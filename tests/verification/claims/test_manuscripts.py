@@ -140,6 +140,7 @@ def test_latex_joins_columns_at_a_plus_minus_sign_and_spells_units(read):
 
 RIGHT = drawn("Table 1: Results.\n-\nModel|Dice\n-\na|0.50\nb|0.75\n-")
 PICTURE = b"q 300 0 0 100 100 400 cm /I Do Q\n"
+WHITE = drawn("Model|Dice\na|0.50\nb|0.76").replace(b"BT /R 10 Tf 160 676", b"1 g BT /R 10 Tf 160 676")
 SENTENCE = "These are the words of a sentence in the running text."
 
 
@@ -155,6 +156,9 @@ SENTENCE = "These are the words of a sentence in the running text."
         pytest.param([RIGHT, drawn("The rest of the results are in Table 2.")], "INCOMPLETE", id="only mentioned"),
         pytest.param([RIGHT, drawn(f"{SENTENCE}\n\nModel|Dice\nb|0.76")], "FAILED", id="no rules"),
         pytest.param([RIGHT, drawn(f"{SENTENCE}\n\nModel|Dice\nb|76")], "FAILED", id="one whole number"),
+        pytest.param([RIGHT, drawn(f"{SENTENCE}\n\nModel|||||Dice\na|||||70\nb|||||75")], "FAILED", id="in steps"),
+        pytest.param([b"155 673 40 11 re f " + b"9 9 9 9 re f " * 200 + WHITE], "FAILED", id="white in a heat map"),
+        pytest.param([b"155 673 m 195 673 l 199 673 199 684 195 684 c 155 684 l f " + WHITE], "FAILED", id="rounded"),
         pytest.param([drawn("Model|Dice\na|0.50\nb|0.75\nmy very long 0.76")], "INCOMPLETE", id="a full last row"),
         pytest.param(
             [drawn("Model||Dice\na name that is long||0.1\nModel|IoU|Dice\na|0.2|0.3\nb|0.4|0.5")],
@@ -218,6 +222,44 @@ def test_pasted_text_is_read_unless_a_cell_could_be_in_either_column(read):
     assert grids(printed) == ["Model|Dice|HD95 (mm) / Llama 3|0.71 ± 0.01|12.5 / Net B|0.72 (0.70, 0.74)|9.1"]
     printed = read("b.txt", "Model Dice IoU\nA 0.71 0.61\nB 0.62\n")
     assert not printed.tables and "cannot be matched with headings" in printed.unread[0].cause
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_unread"),
+    [
+        *((row, True) for row in ("b 0.76↑", "b 12.5 mm", "b 46/60", "b 76 ✓", "b with a very long name 0.76")),
+        ("\nModel IoU\na 0.61a\nb 0.62b", True),
+        ("Note: on 30 items\n\n3.1 Results\nThe score of 0.50 is the lowest that we have\nseen so far.", False),
+    ],
+)
+def test_no_pasted_row_is_passed_over_as_prose(read, rest, is_unread):
+    assert bool(read("a.txt", f"Model Dice\na 0.50\n{rest}\n").unread) == is_unread
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        r"\begin{center} \captionof{table}{More.} \includegraphics{a} \end{center}",
+        r"\begin{table} \caption{More.} \begin{tabular}{c} \includegraphics{a} \end{tabular} \end{table}",
+        rf"\begin{{table}} \caption{{One.}} {TABULAR % 2} \caption{{Two.}} \includegraphics{{a}} \end{{table}}",
+    ],
+)
+def test_latex_does_not_pass_over_a_picture_of_a_table(read, hidden):
+    assert read("a.tex", TABULAR % 1 + hidden).unread
+
+
+@pytest.mark.parametrize(
+    ("first", "value", "printed"),
+    [
+        ("<p><r><drawing/></r></p>", "<r><t>0.76 ± 0.01</t></r>", "|0.76 ± 0.01"),
+        ("<tbl><tr><tc><p><r><t>b</t></r></p></tc></tr></tbl>", "<r><t>0.76</t></r>", "b|0.76"),
+        ("", "<r><t>0.76</t></r><d><e><r><t>2</t></r></e></d>", "|0.76(2)"),
+        ("", "<f><num><r><t>46</t></r></num><den><r><t>60</t></r></den></f>", "|46/60"),
+    ],
+)
+def test_a_word_table_may_hold_a_drawing_a_table_or_an_equation(read, first, value, printed):
+    body = f"<body><tbl><tr><tc>{first}</tc><tc><p>{value}</p></tc></tr></tbl></body>"
+    assert grids(read("a.docx", word_of(body))) == [printed]
 
 
 def test_a_word_file_is_read_with_its_tracked_changes_accepted(read):

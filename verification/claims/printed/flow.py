@@ -16,7 +16,7 @@ _THEN = r"(?: ?[:.|—–-](?![0-9])|$| [A-Z(])"
 TABLE_CAPTION = re.compile(rf"{_KIND}(?i:t ?a ?b ?l ?e|tab\.) ?{_NUMBER}{_THEN}")
 FIGURE_CAPTION = re.compile(rf"{_KIND}(?i:figure|fig\.?|algorithm) ?{_NUMBER}{_THEN}")
 SUBCAPTION = re.compile(r"\(?[a-h]\) \S")
-_NOTE = re.compile(r"Notes?\b|Abbreviations\b|(?:Values|Data|Numbers) (?:are|in)\b|[*†‡]|\^\{")
+NOTE = re.compile(r"Notes?\b|Abbreviations\b|(?:Values|Data|Numbers) (?:are|in)\b|[*†‡]|\^\{")
 _MENTION = re.compile(r"(?<!ary )(?<!tal )\bTable ([0-9]{1,2}|[IVX]{1,4})\b(?!\.[0-9]| (?:of|in|from) )")
 _OF_A_TABLE = re.compile(r"(?i:\btab(?:les?|ul(?:ar|ated))\b(?! data)|\bleaderboard)(?! ?(?:S?[0-9]|[IVX]+\b))")
 _SECTION = r"(?:[0-9IVXA-Z]{1,3}\.? )?"
@@ -57,7 +57,7 @@ def printed_from(items: Sequence[Item]) -> Printed:
         # The ticks and labels of a chart can look like a table that makes no sense.
         is_chart = not caption and each.start in in_charts
         after = each.stop + (each.stop in caption)
-        notes = [at for at in range(after, min(after + 1, len(items))) if _NOTE.match(texts[at])]
+        notes = [at for at in range(after, min(after + 1, len(items))) if NOTE.match(texts[at])]
         used |= {*each, *notes}
         for at in each:
             if isinstance(item := items[at], Unread):

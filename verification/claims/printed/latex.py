@@ -8,7 +8,9 @@ from itertools import takewhile
 from ....formats.errors import InputError
 from ....formats.limits import MAX_BRACE_DEPTH, MAX_PRINTED_COLUMNS
 from .grid import Cell, Passage, Printed, PrintedTable, is_loose_row, padded, require_few_cells, unread_rows
+from .latex_captions import TABLE_FLOATS, Captions
 from .latex_files import Includer
+from .latex_switches import Switches
 from .latex_text import LENGTH, Stream, Token, expand_macros, latex_cell, plain_text, source_of
 from .numbers import looks_like_value
 from .sources import Sources
@@ -20,10 +22,10 @@ _TABULARS = {
     **dict.fromkeys(["longtblr", "talltblr", "xtabular", "tabu", "longtabu"], 1),
     **dict.fromkeys(["tabular*", "tabularx", "tabulary", "xltabular", "NiceTabular*", "NiceTabularX"], 2),
 }
-_TABLE_FLOATS = ("table", "sidewaystable", "wraptable")
 _FORMULAS = ("equation", "align", "alignat", "flalign", "eqnarray", "gather", "cases", "pmatrix", "bmatrix")
 _VERBATIM = ("verbatim", "Verbatim", "lstlisting")
-_NO_PROSE = (*_TABLE_FLOATS, *_FORMULAS, "figure", "wrapfigure", "tikzpicture", "pgfpicture", "thebibliography")
+_VERBATIM_ROWS = "verbatim rows"  # the token that stands for verbatim text with rows of figures
+_NO_PROSE = (*TABLE_FLOATS, *_FORMULAS, "figure", "wrapfigure", "tikzpicture", "pgfpicture", "thebibliography")
 _HEADINGS = (r"\chapter", r"\section", r"\subsection", r"\subsubsection", r"\paragraph")
 _FIGURE = re.compile(r"(?<![\w.])[0-9]{0,20}\.[0-9]{1,20}(?![\w.])|[0-9] ?%")
 _ROW_ENDS = ("\\\\", r"\tabularnewline")
@@ -65,20 +67,20 @@ def read_latex(text: str, place: str, sources: Sources, name: str) -> Printed:
 
     A table of a kind that is not known, such as a picture or a single column of figures, is listed as unread.
     """
-    unread: list[int] = []
-    files = Includer(sources, name, place, lambda tokens, source: _printed(Stream(tokens), source.split("\n"), unread))
-    tokens = list(expand_macros(files.tokens_of(text), place, files.include))
+    files, switches = Includer(sources, name, place, _without_verbatim), Switches(place)
+    tokens = list(expand_macros(files.tokens_of(text), place, lambda *at: switches.take(*at) or files.include(*at)))
     _require_shallow(tokens, place)
-    stream, title, caption = Stream(tokens), "", ""
-    tables: list[PrintedTable] = []
-    in_float: list[PrintedTable] = []
+    unread = [token.line for token in tokens if token.text == _VERBATIM_ROWS]
+    tokens = [token for token in tokens if token.text != _VERBATIM_ROWS]
+    stream, title, captions = Stream(tokens), "", Captions()
     opened: list[tuple[Token, str, list[Token], list[Token]]] = []
     outside: list[Token] = []
-    figures: list[Passage] = []
     for token in stream:
         name = source_of(stream.argument()) if token.text in (r"\begin", r"\end") else ""
         if not opened:
             outside.append(token._replace(text=f"{token.text} {name}") if name else token)
+            if name and token.text == r"\begin":
+                captions.begin(name.rstrip("*"), stream)
         if name in _TABULARS and token.text == r"\begin":
             opened.append((token, title, [], _column_specification(name, stream)))
             if len(opened) > MAX_BRACE_DEPTH:
@@ -87,32 +89,24 @@ def read_latex(text: str, place: str, sources: Sources, name: str) -> Printed:
             begin, its_title, body, specification = opened.pop()
             if any(part.text == "&" for part in body):
                 rows = _with_decimals_joined(_grid(body, place), specification)
-                in_float.append(PrintedTable(rows, its_title, has_spans=True))
+                captions.add(PrintedTable(rows, its_title, has_spans=True))
             elif opened:  # one column inside a cell only breaks its lines
                 opened[-1][2].extend([token._replace(text="{"), *body, token._replace(text="}")])
             elif _FIGURE.search(plain_text(body)):
                 unread.append(begin.line)
-        elif token.text == r"\caption":
-            stream.skip("*")
-            stream.option()
-            caption += " " + plain_text(stream.argument())
-        elif opened and not name and not token.text.startswith("%"):
-            opened[-1][2].append(token)
+        elif not name and not token.text.startswith("%") and not captions.take(token, stream):
+            (opened[-1][2].append if opened else captions.add_text)(token)
         if not token.text.isspace():
             title = token.text[1:].strip() if token.text.startswith("%") else ""
-        # A caption may follow its table, so a float's tables wait for its end.
-        if not opened and name.rstrip("*") in (*_TABLE_FLOATS, "figure", "wrapfigure", "longtable"):
-            if token.text == r"\end" and "figure" in name and not in_float:
-                figures.append(Passage(caption, f"line {token.line}"))
-            tables += [replace(table, caption=caption) for table in in_float]
-            in_float, caption = [], ""
+        if not opened and name and token.text == r"\end":
+            captions.end(name.rstrip("*"), token.line)
     if opened:
         raise InputError(f"{place}, line {opened[0][0].line}: this table never ends. Add its \\end, or close a brace.")
-    tables += [replace(table, caption=caption) for table in in_float]
-    if not tables and any(token.text == "&" for token in tokens):
+    captions.finish()
+    if not captions.tables and not captions.pictured and any(token.text == "&" for token in outside):
         return Printed([PrintedTable(_grid(tokens, place), has_spans=True)], files.unread + unread_rows(unread))
-    unread += _other_tables(outside)
-    return Printed(tables, files.unread + unread_rows(unread), list(_prose(outside)), figures)
+    unread += [*_other_tables(outside), *captions.pictured]
+    return Printed(captions.tables, files.unread + unread_rows(unread), list(_prose(outside)), captions.figures)
 
 
 def _prose(outside: Sequence[Token]) -> Iterator[Passage]:
@@ -149,7 +143,7 @@ def _other_tables(outside: list[Token]) -> Iterator[int]:
             in_formula = command == r"\begin"
         elif name in _TABULARS:
             empty_float = None
-        elif name in _TABLE_FLOATS:
+        elif name in TABLE_FLOATS:
             yield from [empty_float] if empty_float else []
             empty_float = token.line if command == r"\begin" else None
         elif token.text in ("&", r"\>") and not in_formula:
@@ -183,30 +177,23 @@ def _column_specification(name: str, stream: Stream) -> list[Token]:
     return last
 
 
-def _printed(stream: Stream, lines: list[str], unread: list[int]) -> Iterator[Token]:
-    """Yield the tokens that are switched on and not verbatim. Verbatim rows of figures are added to `unread`."""
+def _without_verbatim(tokens: Iterable[Token], source: str) -> Iterator[Token]:
+    r"""Leave out `comment` and verbatim environments, and write \end{document} as the one token \enddocument."""
+    stream, lines = Stream(tokens), source.split("\n")
     for token in stream:
-        if token.text == r"\iffalse":
-            depth = 1
-            for text, _, _ in stream:
-                depth += (text.startswith(r"\if") and text not in (r"\iff", r"\ifthenelse")) - (text == r"\fi")
-                if not depth or (depth == 1 and text == r"\else"):
-                    break
-        elif token.text in (r"\begin", r"\end"):
-            argument = stream.argument()
-            name = source_of(argument)
-            if (token.text, name) == (r"\end", "document"):
-                return
-            if token.text == r"\begin" and name in ("comment", *_VERBATIM):
-                end = next((t for t in stream if t.text == r"\end" and source_of(stream.argument()) == name), token)
-                if name in _VERBATIM:
-                    unread += [token.line] * any(map(is_loose_row, lines[token.line : end.line]))
-            else:
-                yield from [token, token._replace(text="{"), *argument, token._replace(text="}")]
-        elif token.text == r"\endinput":
-            return
-        elif token.text != r"\fi":
+        if token.text not in (r"\begin", r"\end"):
             yield token
+            continue
+        argument = stream.argument()
+        name = source_of(argument)
+        if (token.text, name) == (r"\end", "document"):
+            yield token._replace(text=r"\enddocument")
+        elif token.text == r"\begin" and name in ("comment", *_VERBATIM):
+            end = next((t for t in stream if t.text == r"\end" and source_of(stream.argument()) == name), token)
+            if name in _VERBATIM and any(map(is_loose_row, lines[token.line : end.line])):
+                yield token._replace(text=_VERBATIM_ROWS)
+        else:
+            yield from [token, token._replace(text="{"), *argument, token._replace(text="}")]
 
 
 def _grid(body: Iterable[Token], place: str) -> list[list[Cell]]:

@@ -45,6 +45,11 @@ class IncludedLine(int):
         return f"{int(self)} of {self.files[-1]}"
 
 
+def files_of(token: Token) -> tuple[str, ...]:
+    """Return the chain of files that leads to a token, which is empty for one of the document's own file."""
+    return token.line.files if isinstance(token.line, IncludedLine) else ()
+
+
 class Includer:
     """Gives the tokens of one document's files. `shown` filters out the tokens that print nothing."""
 
@@ -80,7 +85,7 @@ class Includer:
         stream.skip("*")
         stream.option()
         wanted = "/".join(_path(stream) for _ in range(_INCLUDERS[token.text]))
-        chain = token.line.files if isinstance(token.line, IncludedLine) else (self._name,)
+        chain = files_of(token) or (self._name,)
         try:
             name, text = self._find(wanted, chain[-1])
         except InputError as error:

@@ -9,7 +9,9 @@ from ....formats.errors import InputError
 from ....formats.limits import MAX_MACRO_TOKENS
 from .grid import LOWERED, Cell, Run, emphasised, with_subscripts
 
-_TOKEN = re.compile(r"\\[A-Za-z]+|\\.|%[^\n]*\n?[ \t]*|\s+|#[1-9]|-{1,3}|.", re.DOTALL)
+# A % in an address or in \verb starts no comment.
+_LITERAL = r"\\verb([|+!/])[^\n]{0,200}?\1|(?:(?<=\\url\{)|(?<=\\href\{))\w[^{}\s]*"
+_TOKEN = re.compile(_LITERAL + r"|\\[A-Za-z]+|\\.|%[^\n]*\n?[ \t]*|\s+|#[1-9]|-{1,3}|.", re.DOTALL)
 _DEFINERS = (
     *(r"\newcommand", r"\renewcommand", r"\providecommand", r"\DeclareRobustCommand"),
     *(r"\def", r"\gdef", r"\edef", r"\xdef"),
@@ -96,6 +98,11 @@ class Token(NamedTuple):
     depth: int = 0
     """How many macros were expanded to reach it."""
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it is a space or a comment, which TeX passes over on its way to an argument."""
+        return self.text.isspace() or self.text.startswith("%")
+
 
 class _Macro(NamedTuple):
     arguments: int
@@ -118,8 +125,8 @@ class Stream:
         self._reversed += reversed(tokens)
 
     def peek(self) -> str:
-        """Return the next token that is not a space, without taking it."""
-        return next((token.text for token in reversed(self._reversed) if not token.text.isspace()), "")
+        """Return the next token that is not blank, without taking it."""
+        return next((token.text for token in reversed(self._reversed) if not token.is_blank), "")
 
     def skip(self, text: str) -> None:
         if self.peek() == text:
@@ -127,7 +134,7 @@ class Stream:
 
     def argument(self) -> list[Token]:
         """Take one argument, which is a group without its braces or a single token."""
-        first = next((token for token in self if not token.text.isspace()), None)
+        first = next((token for token in self if not token.is_blank), None)
         if first is None or first.text != "{":
             return [first] if first else []
         inside, depth = [], 1
@@ -143,10 +150,10 @@ class Stream:
         if self.peek() != brackets[0]:
             return None
         ahead = [token.text for token in islice(reversed(self._reversed), _LONGEST_OPTION)]
-        if brackets[1] not in ahead:
+        if not {*brackets} <= {*ahead}:
             return None
         end = ahead.index(brackets[1])
-        inside = "".join(ahead[:end]).strip()[1:]
+        inside = "".join(ahead[ahead.index(brackets[0]) + 1 : end]).rstrip()
         if not re.fullmatch(pattern, inside, re.DOTALL):
             return None
         del self._reversed[-end - 1 :]
@@ -164,8 +171,8 @@ def tokenise(text: str) -> Iterator[Token]:
         line += match[0].count("\n")
 
 
-def expand_macros(tokens: Iterable[Token], place: str, include: Callable[[Token, Stream], bool]) -> Iterator[Token]:
-    """`include` takes a command that reads a file, puts the file's tokens on the stream, and says whether it did."""
+def expand_macros(tokens: Iterable[Token], place: str, run: Callable[[Token, Stream], bool]) -> Iterator[Token]:
+    r"""`run` carries out any other command that changes the stream, such as \input, and says whether it did."""
     stream, expanded = Stream(tokens), 0
     macros: dict[str, _Macro] = {}
     for token in stream:
@@ -178,6 +185,8 @@ def expand_macros(tokens: Iterable[Token], place: str, include: Callable[[Token,
             stream.skip("=")
             if (other := source_of(stream.argument())) in macros:
                 macros[name] = macros[other]
+            elif other.startswith(r"\if"):
+                macros[name] = _Macro(0, [token._replace(text=other)], None)
             else:
                 macros.pop(name, None)
         elif token.text in macros and token.depth < _DEEPEST_MACRO:
@@ -191,7 +200,7 @@ def expand_macros(tokens: Iterable[Token], place: str, include: Callable[[Token,
                 )
             parts = (each for part in body for each in given.get(part.text, [part]))
             stream.put_back([Token(part.text, token.line, token.depth + 1) for part in parts])
-        elif not include(token, stream):
+        elif not run(token, stream):
             yield token
 
 

@@ -124,17 +124,22 @@ class _Page:
 
 
 def _line_numbers(phrases: Sequence[Phrase], rules: Rules) -> set[Phrase]:
-    """Return the line numbers in the margins, but not those that count a table's rows."""
+    """Return the line numbers in the margins, but no column of a table."""
     columns: dict[tuple[str, int], list[Phrase]] = defaultdict(list)
     for phrase in phrases:
         if phrase.text.isdecimal() and len(phrase.text) < 6:
             columns["left", round(phrase.box.left)].append(phrase)
             columns["right", round(phrase.box.right)].append(phrase)
-    prose = [line.box for line in lines_of(each for each in phrases if not each.text.isdecimal()) if line.is_prose]
+    lines = lines_of(each for each in phrases if not each.text.isdecimal())
+    prose = [line.box for line in lines if line.is_prose]
+    cells = [each for line in lines if len(line.phrases) > 1 and not line.is_prose for each in line.phrases]
     beside_figures = {round(each.box.bottom) for each in phrases if each.is_decimal}
     found: set[Phrase] = set()
     for column in columns.values():
         box, steps = around(each.box for each in column), {int(b.text) - int(a.text) for a, b in pairwise(column)}
+        # Under a heading, they are a table's values, even if they rise in equal steps.
+        if any(overlap(box, each.box) and 0 < each.box.bottom - box.top < 2.6 * each.size for each in cells):
+            continue
         is_clear = not any(overlap(box, other) for other in (*prose, *rules.level))
         is_free = sum(round(each.box.bottom) in beside_figures for each in column) < len(column) / 2
         is_count = len(column) >= _LEAST_LINE_NUMBERS and len(steps) == 1 and min(steps) > 0

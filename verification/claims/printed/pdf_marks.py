@@ -30,6 +30,7 @@ _BOLD_FONT = re.compile(
 _BITMAP_CODES = {21: "–", 22: "—", 27: "ff", 28: "fi", 29: "fl", 30: "ffi", 31: "ffl", 132: "†", 133: "‡", 177: "±"}
 _LOOK_ALIKES = str.maketrans("∗∆µ", "*Δμ")
 _THICKEST_RULE = 3
+_MOST_SHADES = 200
 _IDENTITY = [1.0, 0.0, 0.0, 1.0, 0.0, 0.0]
 _PAINTS = (b"S", b"s", b"f", b"F", b"f*", b"B", b"B*", b"b", b"b*", b"n")
 _SPACINGS = {b"Tc": "letter_gap", b"Tw": "word_gap", b"TL": "leading", b"Ts": "rise", b"Tr": "mode", b"w": "pen"}
@@ -226,6 +227,9 @@ class _Painter:
 
     def _draw(self, path: list[list[tuple[float, float]]], operator: bytes, state: _State) -> None:
         half = state.pen * math.hypot(*state.matrix[:2]) / 2
+        if operator[:1] not in b"Ss" and not state.is_white and len(path) > 1:
+            # A curve starts a new piece, so a shade with round corners is only seen as a whole.
+            self._shades.append(_box([point for points in path for point in points]))
         for points in path:
             self._marks.shapes += 1
             if operator[:1] not in b"Ss" and not state.is_white:
@@ -288,7 +292,10 @@ class _Painter:
         self._cursor = mult([1, 0, 0, 1, moved, 0], self._cursor)
 
     def _is_shaded(self, x: float, y: float) -> bool:
-        behind = [*self._shades[-200:], *(box for _, box in self._marks.pictures[-20:])]
+        """A page with too many shades to search counts as shaded, so that no white number of a heat map is lost."""
+        if len(self._shades) + len(self._marks.pictures) > _MOST_SHADES:
+            return True
+        behind = [*self._shades, *(box for _, box in self._marks.pictures)]
         return any(box.left <= x <= box.right and box.bottom <= y <= box.top for box in behind)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from .flow import TABLE_CAPTION, Item, Paragraph, printed_from
+from .flow import NOTE, TABLE_CAPTION, Item, Paragraph, printed_from
 from .grid import Cell, Printed, PrintedTable, Unread, is_loose_row, one_line, padded, require_few_cells, unread_rows
 
 _NUMBER = r"[<>≤≥~]?[-−–+]?(?:[0-9]{1,12}(?:[.,][0-9]{1,20})?|\.[0-9]{1,20})(?:[eE][-+]?[0-9]{1,3})?(?: ?%)?[*†‡]{0,3}"
@@ -18,6 +18,7 @@ _HEADING = re.compile(
 )
 _RULE = re.compile(r"[-=_─━+ ]{3,}")
 _DELIMITED = re.compile(r"[;|&]|,$|,\S")
+_FIGURE = re.compile(r"(?<![\w.-])[-−]?(?:[0-9]{0,9}[.,·][0-9]|[0-9]{1,9} ?[%/])")
 _LONGEST_ROW = 2000
 _Line = tuple[int, str]
 
@@ -27,6 +28,7 @@ def read_spaced(text: str, place: str) -> Printed:
     lines = [(n, line.replace("\xa0", " ").rstrip()) for n, line in enumerate(text.split("\n"), start=1)]
     lines = [(number, line) for number, line in lines if line and not _RULE.fullmatch(line)]
     items: list[Item] = []
+    last_rows: set[int] = set()
     at = cells = 0
     while at < len(lines):
         end = at + 1
@@ -37,13 +39,24 @@ def read_spaced(text: str, place: str) -> Printed:
         rows = [row for _, row in lines[at + 1 : end]]
         is_table = any(re.search(r"[0-9%] |[.,][0-9]", row) or "  " in row for row in rows) or len(rows) > 1
         items.append(_table(lines[at:end], place) if is_table else Paragraph(one_line(line), f"line {number}"))
+        last_rows |= {lines[end - 1][0]} if is_table else set()
         at = end if is_table else at + 1
     if not any(isinstance(item, PrintedTable | Unread) for item in items):
         return Printed([])
     printed = printed_from(items)
     prose = {item.place for item in items if isinstance(item, Paragraph)}
-    loose = (n for n, line in lines if f"line {n}" in prose and (is_loose_row(line) or _split(line)))
+    loose = (n for n, line in lines if f"line {n}" in prose and _may_be_row(line, is_under_table=n - 1 in last_rows))
     return printed._replace(unread=[*printed.unread, *unread_rows(loose)])
+
+
+def _may_be_row(line: str, *, is_under_table: bool) -> bool:
+    """Whether a line outside the tables may hold results, as `Net 0.76↑` does. A caption or a sentence does not."""
+    if is_loose_row(line) or _split(line):
+        return True
+    is_sentence = sum(word[0].islower() for word in line.split()) > 3 and (line.endswith(".") or not is_under_table)
+    if is_sentence or TABLE_CAPTION.match(line) or NOTE.match(line):
+        return False
+    return bool(re.search(" [-−]?[0-9]", line) if is_under_table else _FIGURE.search(line, 1))
 
 
 def _split(line: str) -> list[str]:

@@ -14,6 +14,7 @@ from ....formats.files import too_large
 from ....formats.limits import MAX_MARKUP_DEPTH, MAX_PRINTED_COLUMNS, MAX_WORD_XML_BYTES
 from .flow import Item, Paragraph, Picture, printed_from
 from .grid import Cell, Printed, PrintedTable, Run, Unread, cell_of, is_loose_row, padded, require_few_cells, text_of
+from .numbers import readings, split_values
 
 _BODY = "word/document.xml"
 _GONE = frozenset(["del", "moveFrom", "Fallback", "pPr", "rPr"])
@@ -114,7 +115,7 @@ class _Document:
 
     def _table(self, table: Element) -> Iterator[Item]:
         rows = [row for row in _found(table, "tr") if row.find("trPr/del") is None]
-        if any(next(_found(row, "tbl", "drawing"), None) is not None for row in rows) and self._is_frame(rows):
+        if self._is_frame(rows):
             yield from (item for row in rows for item in self.items(row))
             return
         place, grid = f"table {next(self._tables)}", []
@@ -138,10 +139,11 @@ class _Document:
         yield from (item for row in rows for item in self._drawn(row, place))
 
     def _is_frame(self, rows: list[Element]) -> bool:
-        """Whether a table only lays out other tables, or pictures and their captions."""
-        return any(next(_found(row, "tbl"), None) is not None for row in rows) or not any(
-            re.fullmatch(r"[0-9.,% ]+", "".join(cell.itertext())) for row in rows for cell in _found(row, "tc")
-        )
+        """Whether a table only lays out other tables, or pictures and their captions, and has no value of its own."""
+        if not any(next(_found(row, "tbl", "drawing"), None) is not None for row in rows):
+            return False
+        own = (text_of(self._runs(each)) for row in rows for each in _found(row, "p", "tbl") if each.tag == "p")
+        return not any(re.search("[0-9]", text) and any(map(readings, split_values(text))) for text in own)
 
     def _width(self, columns: int) -> int:
         self._cells += (columns := min(columns, MAX_PRINTED_COLUMNS + 1))
@@ -150,9 +152,9 @@ class _Document:
 
     def _runs(self, parent: Element, style: str = "", level: int = 0) -> Iterator[Run]:
         style = _value(parent, "pPr/pStyle") or style
-        for child in _found(parent, "r", "sup", "sub"):
-            if child.tag != "r":  # part of an equation
-                yield from self._runs(child, style, 1 if child.tag == "sup" else -1)
+        for child in _found(parent, "r", "sup", "sub", "d", "den"):
+            if child.tag != "r":
+                yield from self._equation(child, style, level)
                 continue
             look = self._look(child, style)
             if look.keys() & {"vanish", "strike", "dstrike"}:
@@ -163,6 +165,13 @@ class _Document:
             for part in child:
                 text, is_mark = _text(part), part.tag in _MARKS
                 yield Run("*" if is_mark else text, "b" in look, "u" in look, 1 if is_mark else raised)
+
+    def _equation(self, part: Element, style: str, level: int) -> Iterator[Run]:
+        """An equation stores no brackets and no fraction bar, and without them 46/60 would be read as 4660."""
+        brackets = _value(part, "dPr/begChr") or "(", _value(part, "dPr/endChr") or ")"
+        before, after = {"d": brackets, "den": ("/", "")}.get(part.tag, ("", ""))
+        level = {"sup": 1, "sub": -1}.get(part.tag, level)
+        yield from (Run(before, level=level), *self._runs(part, style, level), Run(after, level=level))
 
     def _look(self, run: Element, paragraph_style: str) -> dict[str, str]:
         """Return the properties that are switched on, by the run itself or else by its styles."""
