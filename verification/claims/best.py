@@ -22,6 +22,11 @@ _AXES = ("model", "condition", "group")
 _CLAUSE_END = re.compile(r"[.;,](?: |$)|\b(?:and|while|whereas)\b", re.IGNORECASE)
 _RUNNER_UP = re.compile(r"second|2nd|runner|\bnext", re.IGNORECASE)
 _BEST = re.compile(r"\b(?:best|highest|lowest|top|winner)", re.IGNORECASE)
+_IN_TURN = re.compile(
+    r"best,? and (?:the )?(?:second|2nd)[^.;]{0,60}?(bold|underlin)[^.;]{0,20}? and [^.;]{0,20}?(bold|underlin)",
+    re.IGNORECASE,
+)
+"""As in `The best and second-best results are bold and underlined`."""
 _OTHER_MEANING = re.compile(r"significan|\bp ?[<≤]|worst|\bours?\b|proposed|default|exclud", re.IGNORECASE)
 _STYLES = {"bold": re.compile("bold", re.IGNORECASE), "underlined": re.compile("underlin", re.IGNORECASE)}
 _HIGHER_IS_BETTER = re.compile(r"(?:m[ai]cro_|mu_|balanced_)?(?:f1|accuracy|auroc|dice|iou)(?:_5)?(?:_plus)?")
@@ -61,7 +66,7 @@ def best_findings(
 def _marks_of_the_best(caption: str) -> set[str]:
     """Bold marks the best unless the caption gives it another meaning. Any other mark must be announced."""
     marks = {"bold"}
-    for clause in _CLAUSE_END.split(caption):
+    for clause in _CLAUSE_END.split(_IN_TURN.sub(r"best \1; second \2", caption)):
         named = {mark for mark, word in _STYLES.items() if word.search(clause)} | {*_SIGNS} & {*clause}
         if _RUNNER_UP.search(clause) or (_OTHER_MEANING.search(clause) and not _BEST.search(clause)):
             # `Best in bold (second best underlined)` is one clause about two marks.

@@ -16,10 +16,15 @@ from .vocabulary import LONGEST_HEADING, Label, Meaning, Vocabulary
 
 _VARIANTS = {"macro": ("macro_", ""), "micro": ("micro_", ""), "median": ("", "_median"), "sd": ("", "_sd")}
 """What each flag puts before and after an endpoint's name."""
-_ADJUSTED = re.compile(r"\bholm|(?<!un)(?<!not )adjusted", re.IGNORECASE)
+_ADJUSTMENT = re.compile(
+    r"(?P<denied>\b(?:no|not|non|without|before)[ -](?:(?:been|any|multipl\w+|comparisons?|testing)[ -]){0,2}|\bun)?"
+    r"(?:\bholm|adjust(?:ed|ment|ing)|correct(?:ed|ions?|ing)(?= for multipl| p\b))",
+    re.IGNORECASE,
+)
 OTHER_TEST = re.compile(
     r"delong|mcnemar|wilcoxon|whitney|\bt[- ]test|permutation|chi[- ]?squared?|fisher|anova|(?<!holm.)bonferroni"
-    r"|benjamini|\bfdr\b|one[- ](?:sided|tailed)|non-?inferior",
+    r"|benjamini|\bfdr\b|one[- ](?:sided|tailed)|non-?inferior"
+    r"|signed[- ]rank|rank[- ]sum|\bz[- ]test|tukey|dunnett|kruskal|friedman(?:'s)? test|[sš]id[aá]k|hochberg",
     re.IGNORECASE,
 )
 _OPENING = re.compile(
@@ -29,7 +34,7 @@ _OPENING = re.compile(
 )
 _MEDIANS = re.compile(
     r"\bmedians?\W{1,3}(?:and |with )?(?:the )?\W?(?:IQR|interquartile|range|Q1|25th)"
-    r"|\b(?:are|report|as|shows?) (?:the )?medians?\b",
+    r"|\b(?:are|report|as|shows?) (?:the )?medians?\b|[(\[]medians?[)\]]|^\W{0,3}(?:Table \w{1,4}\W{1,4})?medians?\b",
     re.IGNORECASE,
 )
 
@@ -56,7 +61,9 @@ class Implied:
         self._names_other_test = bool(OTHER_TEST.search(caption))
         self._has_medians = bool(_MEDIANS.search(caption)) and not re.search(r"(?i)\bmeans?\b", caption)
         shows_holm = P_HOLM in self._rows.named.get("part", set()) | self._columns.named.get("part", set())
-        self._bare_p = P_HOLM if _ADJUSTED.search(caption) and not shows_holm else P_RAW
+        # The first mention counts, as in `Unadjusted p-values. Stars mark those that survive Holm's method.`
+        is_adjusted = (adjustment := _ADJUSTMENT.search(caption)) and not adjustment["denied"]
+        self._bare_p = P_HOLM if is_adjusted and not shows_holm else P_RAW
 
     def complete(self, meaning: Meaning, entry: Entry, text: str) -> Meaning | str:
         """Return the whole meaning of a value, or the reason why it is not certain."""

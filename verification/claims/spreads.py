@@ -15,7 +15,7 @@ from .recomputed import USUAL_RESAMPLES, Recomputed
 from .targets import Target
 from .vocabulary import levels_in
 
-SD, SE, HALF_WIDTH, QUARTILES, RANGE = "sd", "se", "half-width", "iqr", "range"
+SD, SE, HALF_WIDTH, OTHER_SPREAD, QUARTILES, RANGE = "sd", "se", "half-width", "other", "iqr", "range"
 ITEMS, SOURCES, RUNS, RESAMPLES = "items", "patients", "seeds", "bootstrap"
 BUNDLES_LEVEL = 95.0
 
@@ -25,10 +25,14 @@ _SPREADS = {
     # In a medical table, a lone SE is often sensitivity.
     SE: r"(?i:standard error|\bstd\.? ?err|\bs\.e\.|\bsem\b|± ?se\b|(?<!sensitivity )\(se\)|^se$| se$)",
     HALF_WIDTH: r"(?i:half[- ]width|margin of error|confidence interval)|\bCIs?\b",
+    OTHER_SPREAD: r"(?i:± ?(?:(?:[23]|1\.96|two|three) ?[×x*]? ?(?:s\.?[de]|std|standard|σ)|(?:variance|mad|iqr)\b))",
 }
 _BOUNDS = {
     QUARTILES: r"\bIQR\b|(?i:quartile|\bq1\b|25th)",
-    RANGE: r"(?i:[(\[]range[)\]]|^range$|(?:mean|median)s? and ranges?|\bmin(?:imum)?\W{1,3}(?:and )?max)",
+    RANGE: r"(?i:[(\[]range[)\]]|^range$|(?:mean|median)s? (?:and|with) (?:the )?ranges?"
+    r"|\bmin(?:imum)?\W{1,3}(?:and )?max"
+    r"|(?<!quartile )\branges? (?:is |are )?(?:given |shown )?in (?:square )?(?:parenthes|bracket)"
+    r"|(?:parentheses|brackets) (?:are|give|show|indicate|denote) (?:the )?ranges?\b)",
 }
 _POPULATIONS = {
     RUNS: r"(?i:\b(?:seeds?|runs|trials|repeats|repetitions|initiali[sz]ations|folds?|splits|cross[- ]validation)\b)",
@@ -76,7 +80,11 @@ def said_of(is_spread: bool, own: str, labels: Sequence[str], caption: str) -> S
         if kinds or levels:
             break
     over = _named(_POPULATIONS, labels) or _named(_POPULATIONS, [caption])
+    if OTHER_SPREAD in kinds:
+        return Said(frozenset({OTHER_SPREAD}), over, levels)
     if is_spread:
+        if HALF_WIDTH in kinds and not levels:  # a heading's bare CI has the caption's level
+            levels = frozenset().union(*map(levels_in, labels)) or levels_in(caption)
         # If the words name both a spread and a confidence interval, the interval is about the table's bounds.
         return Said(kinds - {HALF_WIDTH} or kinds, over, levels)
     is_bare = own in (SCRIPTS, OFFSETS) and not kinds and not levels

@@ -85,6 +85,7 @@ def test_a_best_cell_says_what_its_comparison_leaves_out(checked):
     ("caption", "marked"),
     [
         ("Table 1: Best in bold (second best underlined).", ["0.8125"]),
+        ("Table 1: The best and second-best results are in bold and underlined, respectively.", ["0.8125"]),
         ("Table 1: Bold marks a significant difference.", []),
         ("Table 1: The best is underlined, and ours is in bold.", ["0.8105"]),
     ],

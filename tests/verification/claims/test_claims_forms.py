@@ -50,6 +50,7 @@ def figures(letter, studies):
     shares = {"d": mean, "sd": sd, "psd": statistics.pstdev(dice), "se": sd / 40**0.5, "q1": q1, "md": median, "q3": q3}
     shares |= {"lo": cell.lower, "hi": cell.upper, "hw": (cell.upper - cell.lower) / 2, "l90": mean - reach}
     shares |= {"h90": mean + reach, "dn": mean - cell.lower, "up": cell.upper - mean, "o": mean - 0.1, "w": sd / 3}
+    shares |= {"min": min(dice), "max": max(dice)}
     texts = {name: f"{value:.4f}" for name, value in shares.items()}
     texts |= {name.upper(): f"{100 * value:.2f}" for name, value in shares.items()}
     texts |= {"h": f"{statistics.fmean(distances):.2f}", "hsd": f"{statistics.stdev(distances):.2f}"}
@@ -117,6 +118,9 @@ def filled(row, letter, studies, spoil):
         ("Model|Dice // <m>|<D> (95% CI: <LO!> to <HI>)", 9, ""),
         ("Model|Dice, median (IQR) // <m>|<md> (<q1!>-<q3>)", 9, "quartiles"),
         ("Values are medians [IQR]. :: Model|Dice // <m>|<md!> [<q1>, <q3>]", 9, "quartiles"),
+        ("Median Dice and HD95 per model. :: Model|Dice // <m>|<md!>", 3, ""),
+        ("Results (median). :: Model|Dice // <m>|<md!>", 3, ""),
+        ("Ranges are in parentheses. :: Model|Dice // <m>|<d> (<min>, <max!>)", 9, "the range over items"),
         ("Dice scores of each method. :: Model|Mean // <m>|<d!>", 3, ""),
         ("Model|Dice // A@<m> (CVPR'20)|<d> // B@MedGemma|<d> // C@<m> 7B|<d!>", 3, "'MedGemma' was taken"),
         ("Model|Dice // AB@<m> (zero-shot)|<d> // C@Ours (<m>)|<d!>", 3, ""),
@@ -158,6 +162,9 @@ def test_a_form_passes_and_fails_with_one_number_wrong(check, table, passed, sai
         (["Model|Dice // <m>|<d!> (+1.20)"], (3, 0, 3)),
         (["Model|Dice // <m>|<d!> ± <w>"], (3, 0, 3)),
         (["Mean ± SD over five folds. :: Model|Dice // <m>|<d!> ± <sd>"], (3, 0, 3)),
+        (["Mean ± 2 SE. :: Model|Dice // <m>|<d!> ± <se>"], (3, 0, 3)),
+        (["Mean ± variance. :: Model|Dice // <m>|<d!> ± <sd>"], (3, 0, 3)),
+        (["With 90% confidence intervals. :: Model|Dice (± CI) // <m>|<d!> ± <hw>"], (3, 0, 3)),
         (["Model|Dice ± SD // <m>|<d!> ± <se>"], (3, 0, 3)),
         (["Model|Dice (90% CI) // <m>|<d!> (<lo>, <hi>)"], (3, 0, 6)),
     ],
@@ -274,6 +281,21 @@ def test_counts_small_differences_and_p_values(shares, tmp_path, text, expected)
     heading, _, rest = text.partition("\n")
     (tmp_path / "t.md").write_text(f"{heading}\n{'|'.join('-' * len(heading.split('|')))}\n{rest}\n", encoding="utf-8")
     assert counted(tmp_path / "t.md", shares) == expected
+
+
+@pytest.mark.parametrize(
+    ("caption", "said"),
+    [
+        ("P values after adjustment for multiple comparisons.", "the Holm-adjusted p-value"),
+        ("P values are corrected for multiple testing.", "the Holm-adjusted p-value"),
+        ("ns, not significant after Holm correction.", "the Holm-adjusted p-value"),
+        ("P values have not been adjusted.", "the unadjusted p-value"),
+        ("P values without Holm correction.", "the unadjusted p-value"),
+        ("P values of the signed-rank test.", "another test"),
+    ],
+)
+def test_the_caption_says_which_p_value_is_printed(check, caption, said):
+    assert said in check(f"{caption} :: Model|Dice|p // A@<m>|<d>|Reference // C@<m>|<d>|0.987")[1]
 
 
 def test_a_difference_of_rounded_values_is_not_called_wrong(check):
