@@ -4,7 +4,6 @@ This is loaded only when a number is wrong. A cause must give every number of it
 that fits by chance would mislead.
 """
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import ROUND_DOWN, Context, Decimal
@@ -135,7 +134,6 @@ def _other_figures(
         its = ways(subject.study)
         candidates = [
             *(its.estimates(subject) if "estimate" in wrong else ()),
-            *(_from_rounded(its.study, subject, value["estimate"]) if "estimate" in wrong else ()),
             *(its.intervals(subject) if _only_bounds_are_wrong(value) else ()),
             *(its.p_values(subject) if wrong & P_VALUES else ()),
         ]
@@ -147,12 +145,3 @@ def _other_figures(
     for number, figures in found:
         if number.digits >= _TELLING_DIGITS or support[figures.text] > 1:
             yield number, figures.cause, figures.text
-
-
-def _from_rounded(study: ReplayedStudy, subject: Subject, number: _Number) -> Iterator[Figures]:
-    if subject.versus:
-        decimals = decimals_of(number.value) + 2 * number.percent
-        first, second = (study.cells[key].estimate for key in (subject.key, subject.versus))
-        if first is not None and second is not None:
-            gap = math.fsum([round(first, decimals), -round(second, decimals)])
-            yield Figures("rounded-first", "Subtracting the two rounded values gives this.", {"estimate": gap})
