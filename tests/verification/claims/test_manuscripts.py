@@ -126,11 +126,31 @@ def bundle(tmp_path_factory):
     [
         "<figure><figcaption>Table 2: Results</figcaption><img src=a.png></figure>",
         "<div role=table><div role=row><span role=cell>b</span><span role=cell>0.76</span></div></div>",
+        "<span class=ltx_tabular><span class=ltx_td>b</span><span class=ltx_td>0.76</span></span>",
+        "<div style='display: table'><div>b</div><div>76</div></div>",
+        "<p>b<span style='mso-tab-count:1'>&nbsp;&nbsp; </span>0.76</p>",
+        "<pre><span>b</span>   <span>0.76</span></pre>",
     ],
 )
 def test_a_web_page_does_not_pass_over_a_table_that_is_no_table_element(read, hidden):
     shown = "<img src=logo.png><table><tr><th>Model<th>Dice<tr><td>a<td>0.50</table>"
     assert not read("a.html", shown).unread and read("a.html", shown + hidden).unread
+
+
+def test_a_web_pages_cells_stand_where_a_browser_shows_them(read):
+    page = "<table><tfoot><tr><td>b<td>2<td>3<tbody><tr><td>a<td style=visibility:hidden>0<td hidden>0<td>1</table>"
+    assert grids(read("a.html", page)) == ["a||1 / b|2|3"]
+
+
+def test_white_zeros_that_align_a_number_are_no_digits(read):
+    cells = r"\textcolor{white}{0}9.1 & 0.5{\color{white}0} & \textcolor{white}{0.50} & \textcolor{white}{0}"
+    assert grids(read("a.tex", rf"\begin{{tabular}}{{l}}{cells}\end{{tabular}}")) == ["9.1|0.5|0.50|0"]
+
+
+@pytest.mark.parametrize(("text", "is_unread"), [("b\t76", True), ("b\t76 ± 2\t61", True), ("Words:\t3500", False)])
+def test_a_row_of_whole_numbers_that_word_sets_with_tabs_is_noticed(read, text, is_unread):
+    table = "<tbl><tr><tc><p><r><t>a</t></r></p></tc></tr></tbl>"
+    assert bool(read("a.docx", word_of(f"<body>{table}<p><r><t>{text}</t></r></p></body>")).unread) == is_unread
 
 
 def test_latex_joins_columns_at_a_plus_minus_sign_and_spells_units(read):

@@ -90,6 +90,9 @@ _BOLD = (r"\textbf", r"\mathbf", r"\boldsymbol", r"\bm", r"\pmb")
 _BOLD_FROM_HERE = (r"\bf", r"\bfseries", r"\boldmath")
 _UNDERLINED = (r"\underline", r"\uline", r"\ul", r"\underbar")
 _EMPHASES = "\ue001\ue002\ue003\ue004"  # plain, bold, underlined, both
+_WHITE = "\ue005"
+# White zeros beside other digits only align them. By themselves they are a value on a dark cell.
+_PADDING = re.compile(rf"(?<=[0-9]){_WHITE}[0.]+{_WHITE}|{_WHITE}0+{_WHITE}(?=[0-9])")
 
 
 class Token(NamedTuple):
@@ -229,7 +232,7 @@ def _definition(stream: Stream) -> tuple[str, _Macro]:
 
 
 def plain_text(tokens: Iterable[Token]) -> str:
-    return with_subscripts("".join(_pieces(Stream(tokens))))
+    return with_subscripts(_PADDING.sub("", "".join(_pieces(Stream(tokens)))).replace(_WHITE, ""))
 
 
 def latex_cell(tokens: list[Token], line: int) -> Cell:
@@ -288,10 +291,19 @@ def _command(name: str, stream: Stream) -> str:
         stream.skip("*")
         while stream.option() is not None or (name == "cmidrule" and stream.option("()") is not None):
             pass
-        for _ in range(_SILENT[name]):
-            stream.argument()
-        return ""
+        arguments = [source_of(stream.argument()) for _ in range(_SILENT[name])]
+        return _white_zeros(name, stream) if name in ("color", "textcolor") and arguments == ["white"] else ""
     # An unknown \best{0.69} is taken for a style. An unknown \ours may print anything, so it stays as written.
     if stream.peek() == "{" and name not in _STRUCK_OUT and (inside := plain_text(stream.argument())):
         return f" {inside} "
     return f"\\{name} "
+
+
+def _white_zeros(command: str, stream: Stream) -> str:
+    """Take the zeros that open a white text, and mark them if they are all of it."""
+    if command == "textcolor" and stream.peek() == "{":
+        next(token for token in stream if not token.is_blank)
+    zeros = ""
+    while stream.peek() in ("0", "."):
+        zeros += source_of(stream.argument())
+    return _WHITE + zeros + _WHITE if zeros and stream.peek() == "}" else zeros

@@ -39,13 +39,19 @@ _PICTURE = Run("(a picture)")
 _ROW_GROUPS = ("thead", "tbody", "tfoot")
 _BOLD = re.compile(r"font-weight: ?(?:bold|[6-9]00)|font[-_]bold")
 _UNDERLINED = re.compile(r"text-decoration[a-z-]{0,5}: ?underline|_underline")
-_HIDDEN = re.compile(r"display: ?none|visibility: ?hidden|line-through")
+_GONE = re.compile(r"display: ?none")
+_BLANK = re.compile(r"visibility: ?hidden|line-through")
+# arXiv sets some tables in spans. Pages are laid out in the same way, so only a figure shows that it is a table.
+_LIKE_A_TABLE = re.compile(r"\bltx_tabular\b|display: ?(?:inline-)?table")
+_FIGURE = re.compile(r"[-−<]?[0-9]{0,9}\.[0-9]{1,20}(?:$| ?[%±(\[])|[0-9]{2,3} ?%?$")
 
 
 class _Element(NamedTuple):
     tag: str
     style: Run
     is_hidden: bool = False
+    takes_room: bool = True
+    is_like_table: bool = False
     children: int = 0
 
 
@@ -61,6 +67,8 @@ class _Table:
     depth: int
     """How many elements were open outside it."""
     groups: list[list[list[_Entry]]] = field(default_factory=lambda: [[]])
+    feet: set[int] = field(default_factory=set)
+    """The groups that are shown last, wherever they stand."""
     caption: list[Run] = field(default_factory=list)
     target: list[Run] | None = None
     """The cell or caption that is open."""
@@ -105,7 +113,7 @@ class _Page(HTMLParser):
         parent = self._open[-1]
         element = _styled(parent, tag, given)
         self._open[-1] = parent._replace(children=parent.children + 1)
-        if not element.is_hidden:
+        if not element.is_hidden or (tag in ("td", "th") and element.takes_room):
             if parent.children and parent.tag in _MATH_BETWEEN:
                 self._add(parent.style._replace(text=_MATH_BETWEEN[parent.tag]))
             self._begin(tag, given)
@@ -132,6 +140,7 @@ class _Page(HTMLParser):
         elif table and tag == "img" and table.target is not None and table.target is not table.caption:
             table.target.append(_PICTURE)
         elif table and tag in _ROW_GROUPS:
+            table.feet |= {len(table.groups)} if tag == "tfoot" else set()
             table.groups.append([])
         elif table and tag == "caption":
             table.target = table.caption
@@ -163,15 +172,15 @@ class _Page(HTMLParser):
             self.tables[-1].target = None
 
     def handle_data(self, data: str) -> None:
-        element, tags = self._open[-1], {each.tag for each in self._open}
+        element = self._open[-1]
         if element.is_hidden:
             return
-        if "math" not in tags:
+        if all(each.tag != "math" for each in self._open):
             self._add(element.style._replace(text=data))
         elif element.tag in _MATH_TEXT:
             self._add(_math_run(data, element.style))
-        if not self.tables and "pre" in tags:
-            self.unread += unread_rows([self.line] * any(map(is_loose_row, data.split("\n"))))
+        if not self.tables and element.is_like_table and _FIGURE.match(data.strip()):
+            self.unread += unread_rows([self.line])
 
     def _add(self, run: Run) -> None:
         if self.tables and (target := self.tables[-1].target) is not None:
@@ -184,13 +193,20 @@ class _Page(HTMLParser):
 
     def _end_paragraph(self, *, is_heading: bool = False, is_break: bool = False) -> None:
         if self.tables or is_break:
-            self._add(Run(" "))
+            self._add(Run("\n"))
         elif self._paragraph:
+            text = "".join(run.text for run in self._paragraph)
+            if all(each.tag != "pre" for each in self._open):
+                # Only spaces that do not break keep their width, and Word saves a tab as those.
+                text = re.sub(r"\s+", lambda gap: "\t" if gap[0].count("\xa0") > 1 else " ", text.rstrip())
+                text *= "\t" in text
+            self.unread += unread_rows([self._start] * any(map(is_loose_row, text.split("\n"))))
             self.items.append(Paragraph(text_of(self._paragraph), f"line {self._start}", is_heading))
             self._paragraph = []
 
     def _end_table(self, table: _Table) -> None:
-        rows = padded([row for group in table.groups for row in self._placed(group)], self._place)
+        order = sorted(range(len(table.groups)), key=lambda at: at in table.feet)
+        rows = padded([row for at in order for row in self._placed(table.groups[at])], self._place)
         if self.tables and all(len(row) == 1 for row in rows):  # one column inside a cell only breaks its lines
             for (cell,) in rows:
                 self._add(Run(f" {cell.text} ", cell.is_bold, cell.is_underlined))
@@ -241,8 +257,10 @@ def _styled(parent: _Element, tag: str, given: dict[str, str]) -> _Element:
         "", parent.style.is_bold or is_bold, parent.style.is_underlined or is_underlined, level or parent.style.level
     )
     is_alternative = parent.tag in ("semantics", "maction") and parent.children > 0
-    is_hidden = is_alternative or tag in _NOT_SHOWN or "hidden" in given or bool(_HIDDEN.search(look))
-    return _Element(tag, style, parent.is_hidden or is_hidden)
+    is_gone = is_alternative or tag in _NOT_SHOWN or "hidden" in given or _GONE.search(look)
+    takes_room = parent.takes_room and not is_gone
+    is_hidden = parent.is_hidden or not takes_room or bool(_BLANK.search(look))
+    return _Element(tag, style, is_hidden, takes_room, parent.is_like_table or bool(_LIKE_A_TABLE.search(look)))
 
 
 def _span(text: str) -> int:

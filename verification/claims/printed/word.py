@@ -20,6 +20,7 @@ _BODY = "word/document.xml"
 _GONE = frozenset(["del", "moveFrom", "Fallback", "pPr", "rPr"])
 _CHARACTERS = {"tab": "\t", "br": " ", "cr": " ", "noBreakHyphen": "-"}
 _MARKS = frozenset(["footnoteReference", "endnoteReference"])
+_WITH_PAGE_NUMBERS = ("toc ", "contents ", "table of figures")  # the styles of a list of contents
 # Of the Symbol font, whose codes Word stores in place of the characters.
 SYMBOLS = dict(zip("\xb1\x2d\xa3\xb3\xb4\xad\xaf\x44\x6b\x6d\x2a\x3c\x3e", "±−≤≥×↑↓Δκμ*<>", strict=True))
 _LEAST_PICTURE = 1_440_000  # 4 cm across, in Word's units; anything narrower is a logo or a symbol
@@ -94,11 +95,13 @@ class _Document:
                 continue
             runs = list(self._runs(block))
             place = f"paragraph {next(self._paragraphs)}"
-            if block.tag == "altChunk" or is_loose_row("".join(run.text for run in runs)):
+            style = self._styles.get(_value(block, "pPr/pStyle"))
+            kind = "" if style is None else _value(style, "name").lower()
+            is_row = is_loose_row("".join(run.text for run in runs)) and not kind.startswith(_WITH_PAGE_NUMBERS)
+            if block.tag == "altChunk" or is_row:
                 self.unread.append(Unread(place, "it is embedded, or set out with tabs or spaces. Make it a table."))
             if text := text_of(runs):
-                style = self._styles.get(_value(block, "pPr/pStyle"))
-                yield Paragraph(text, place, style is not None and _value(style, "name").lower().startswith("heading"))
+                yield Paragraph(text, place, kind.startswith("heading"))
             yield from self._drawn(block, place)
 
     def _drawn(self, paragraph: Element, place: str) -> Iterator[Item]:
