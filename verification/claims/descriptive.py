@@ -19,7 +19,7 @@ from .printed.grid import Cell, PrintedTable
 from .printed.numbers import readings, share_first
 from .synonyms import SOURCES, UNITS
 from .targets import P_VALUES
-from .vocabulary import LONGEST_HEADING, SAMPLE_SIZE, LabelReader, heading_words
+from .vocabulary import LONGEST_HEADING, SAMPLE_SIZE, LabelReader, heading_words, together
 
 _COHORT = re.compile(
     r"\bdemographics?\b|(?<!operating )\bcharacteristics?\b|\bdata ?sets? (?:statistics|summary|overview|splits?)\b"
@@ -89,7 +89,7 @@ def unless_descriptive(
     names_result = any(meaning.names.keys() & {"model", "endpoint"} for meaning in meanings)
     if names_result or any(map(_OF_RESULTS.search, (title, *texts))) or not any(map(_COUNTED.search, texts)):
         return findings
-    counts = [*filter(None, map(_count_in, claims)), *_counts_in_labels(findings, claims)]
+    counts = [*filter(None, (_count_in(claim, reader) for claim in claims)), *_counts_in_labels(findings, claims)]
     held = {count: _held(count, studies) for count in counts}
     agreeing = [count for count in counts if not count.within and count.printed in held[count]]
     # A cohort is the bundle's if it is called the test set, or if it has the bundle's size.
@@ -158,12 +158,18 @@ def _positives(study: ReplayedStudy, class_name: str) -> dict[str, int]:
     return {UNITS: len(sources), SOURCES: len(set(sources))}
 
 
-def _count_in(claim: Claim) -> _Count | None:
-    entry, (groups, classes) = claim.entry, (claim.meaning.names.get(kind, ()) for kind in ("group", "class"))
+def _count_in(claim: Claim, reader: LabelReader) -> _Count | None:
+    entry = claim.entry
+    # Only without its fillers is `No. of women` understood.
+    row, column = (
+        [each._replace(meaning=each.meaning or reader.read(_words(each.text))) for each in labels if each.text]
+        for labels in (entry.row_labels, entry.headings)
+    )
+    whole = claim.meaning & together(each.meaning for each in (*row, *column) if each.meaning)
+    groups, classes = (whole.names.get(kind, ()) for kind in ("group", "class"))
     if (printed := _whole_number(claim.text)) is None or len(groups) + len(classes) > 1:
         return None
     within = min(groups, default=""), min(classes, default="")
-    row, column = ([label for label in labels if label.text] for labels in (entry.row_labels, entry.headings))
     ways = [(row, column, ("column", entry.column)), (column, row, ("row", entry.row))]
     found = []
     for labels, others, line in (way for way in ways if way[0]):

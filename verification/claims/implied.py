@@ -17,10 +17,13 @@ from .vocabulary import LONGEST_HEADING, Label, Meaning, Vocabulary
 _VARIANTS = {"macro": ("macro_", ""), "micro": ("micro_", ""), "median": ("", "_median"), "sd": ("", "_sd")}
 """What each flag puts before and after an endpoint's name."""
 _ADJUSTMENT = re.compile(
-    r"(?P<denied>\b(?:no|not|non|without|before)[ -](?:(?:been|any|multipl\w+|comparisons?|testing)[ -]){0,2}|\bun)?"
-    r"(?:\bholm|adjust(?:ed|ment|ing)|correct(?:ed|ions?|ing)(?= for multipl| p\b))",
+    r"(?P<denied>\b(?:no|not|non|without|before)[ -](?:(?!signif|differ|after)\w{1,20}[ -]){0,2}|\bun)?"
+    r"(?:\bholm|adjust(?:ed|ment|ing)|correct(?:ed|ions?|ing)(?= for multipl| p\b))"
+    r"(?P<withdrawn>[\w' -]{0,60}? (?:was|were|is|are) not (?:applied|made|performed|done|used))?",
     re.IGNORECASE,
 )
+_OF_P_VALUES = re.compile(r"\bp\b|holm|multipl|comparisons|signific", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<!\bvs)[.;] ")
 OTHER_TEST = re.compile(
     r"delong|mcnemar|wilcoxon|whitney|\bt[- ]test|permutation|chi[- ]?squared?|fisher|anova|(?<!holm.)bonferroni"
     r"|benjamini|\bfdr\b|one[- ](?:sided|tailed)|non-?inferior"
@@ -37,6 +40,8 @@ _MEDIANS = re.compile(
     r"|\b(?:are|report|as|shows?) (?:the )?medians?\b|[(\[]medians?[)\]]|^\W{0,3}(?:Table \w{1,4}\W{1,4})?medians?\b",
     re.IGNORECASE,
 )
+_CLAUSE_END = re.compile(r"[.;] |(?:,| and) (?=(?:the )?(?:mean|median)s? |\w{1,20} (?:is |are )?as )", re.IGNORECASE)
+_SEX = re.compile(r"(\b(?:in|for|on|among) (?:the )?)?\b((?:fe)?males?|(?:wo)?men)\b", re.IGNORECASE)
 
 
 class _Side:
@@ -54,15 +59,19 @@ class _Side:
 class Implied:
     """Completes the meanings in one block of a table."""
 
-    def __init__(self, entries: Sequence[Entry], caption: str, targets: Targets) -> None:
+    def __init__(self, entries: Sequence[Entry], caption: str, targets: Targets, vocabulary: Vocabulary) -> None:
         self._targets = targets
         self._rows = _Side(label for entry in entries for label in entry.row_labels)
         self._columns = _Side(label for entry in entries for label in entry.headings)
         self._names_other_test = bool(OTHER_TEST.search(caption))
-        self._has_medians = bool(_MEDIANS.search(caption)) and not re.search(r"(?i)\bmeans?\b", caption)
+        labels = {label.text for entry in entries for label in (*entry.row_labels, *entry.headings)}
+        self._averages = _averages(caption, vocabulary, is_labelled=any("median" in each.lower() for each in labels))
+        shows_groups = "group" in self._rows.named or "group" in self._columns.named
+        self._group = Meaning() if shows_groups else _captioned_group(caption, vocabulary)
         shows_holm = P_HOLM in self._rows.named.get("part", set()) | self._columns.named.get("part", set())
         # The first mention counts, as in `Unadjusted p-values. Stars mark those that survive Holm's method.`
-        is_adjusted = (adjustment := _ADJUSTMENT.search(caption)) and not adjustment["denied"]
+        adjustment = _ADJUSTMENT.search(". ".join(filter(_OF_P_VALUES.search, _SENTENCE_END.split(caption))))
+        is_adjusted = adjustment and not adjustment["denied"] and not adjustment["withdrawn"]
         self._bare_p = P_HOLM if is_adjusted and not shows_holm else P_RAW
 
     def complete(self, meaning: Meaning, entry: Entry, text: str) -> Meaning | str:
@@ -85,6 +94,7 @@ class Implied:
                     meaning &= Meaning(flags=frozenset({"macro"}))
                 elif over and not meaning.flags & {"macro", "micro"} and not _is_mean_over_classes(meaning):
                     return "it may be a mean of only what is printed. Say what it is with --row or --column."
+        meaning = meaning.filled_from(self._group)
         return self._variant(meaning, text) if "endpoint" in meaning.names else meaning
 
     def _are_all_classes(self, printed: set[str], meaning: Meaning) -> bool:
@@ -94,11 +104,14 @@ class Implied:
     def _studies(self, meaning: Meaning) -> Iterable[ReplayedStudy]:
         return (study for name, study in self._targets.studies.items() if meaning.allows("study", name))
 
-    def _variant(self, meaning: Meaning, text: str) -> Meaning:
+    def _variant(self, meaning: Meaning, text: str) -> Meaning | str:
         flags, endpoints = meaning.flags, meaning.names["endpoint"]
-        if self._has_medians and not flags & {"mean", "sd"}:
-            medians = {f"{name}_median" for name in endpoints}
-            flags |= {"median"} if medians & self._targets.endpoints else set()
+        has_median = any(f"{name}_median" in self._targets.endpoints for name in endpoints)
+        if self._averages and has_median and not flags & {"mean", "median", "sd"}:
+            said = {word for name in endpoints for word in self._averages.get(name, ())} or self._averages.get("", ())
+            if len(said) != 1:
+                return "by the caption it may be a median. Settle it with, say, --column 'NAME=mean ENDPOINT'."
+            flags |= {"median"} & {*said}
         if "sd" in flags or any(name.endswith("_sd") for name in endpoints):
             runs = (s.runs.get(model, 1) for s in self._studies(meaning) for model in meaning.names.get("model", ()))
             if any(part.role in ("spread", "other") for reading in readings(text).values() for part in reading):
@@ -114,13 +127,39 @@ class Implied:
         return Meaning({**meaning.names, "endpoint": frozenset(endpoints)}, flags)
 
 
+def _averages(caption: str, vocabulary: Vocabulary, *, is_labelled: bool) -> dict[str, set[str]]:
+    """If a caption speaks of medians, return `mean` or `median` for each endpoint, and under "" for the rest."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for clause in _CLAUSE_END.split(caption):
+        if said := {word.lower() for word in re.findall(r"(?i)\b(mean|median)s?\b", clause)}:
+            meanings = filter(None, map(vocabulary.heading, re.findall(r"\w{2,40}", clause)))
+            endpoints = {name for meaning in meanings for name in meaning.names.get("endpoint", ())}
+            # A median age is none of the table's.
+            is_about_all = ("mean" in said or _MEDIANS.search(clause)) and not re.search(r"(?i)\bage\b", clause)
+            for name in endpoints or [""] * bool(is_about_all):
+                found[name] |= said
+    words = set().union(*found.values())
+    # Where the labels say which are the medians, the others are the means.
+    return found if "median" in words and not (is_labelled and "mean" in caption.lower()) else {}
+
+
+def _captioned_group(caption: str, vocabulary: Vocabulary) -> Meaning:
+    """Return the subgroup of a caption such as `Results in female patients`."""
+    mentions = _SEX.findall(caption)
+    groups = {name for _, word in mentions for name in (vocabulary.heading(word) or Meaning()).names.get("group", ())}
+    return Meaning.of("group", groups) if len(groups) == 1 and any(where for where, _ in mentions) else Meaning()
+
+
 def captioned_endpoint(caption: str, vocabulary: Vocabulary) -> Meaning:
     """Return the endpoint that a caption opens with, as in `Per-class AUROC of each model`."""
     match = _OPENING.match(caption[:LONGEST_HEADING]) if vocabulary.has_evaluation else None
     meaning = match and vocabulary.heading(match[1])
     if not meaning or meaning.names.keys() != {"endpoint"} or meaning.is_contradictory or "difference" in meaning.flags:
         return Meaning()
-    return Meaning(meaning.names, meaning.flags & {*_VARIANTS} - {"sd"})
+    # As a flag, the median would also hold for the columns that name other endpoints.
+    ending = "_median" * (meaning.flags & {"mean", "median"} == {"median"})
+    names = frozenset(name.removesuffix(ending) + ending for name in meaning.names["endpoint"])
+    return Meaning({"endpoint": names}, meaning.flags & {"macro", "micro"})
 
 
 def _may_be_no_difference(entry: Entry, meaning: Meaning) -> bool:

@@ -17,7 +17,8 @@ from ..release_studies import ReplayedStudy
 from .compared import Compared
 from .implied import Implied
 from .layout import Entry, is_dataset_like
-from .non_results import is_cost, kind_under
+from .non_results import SETTING, is_cost, kind_under
+from .printed.grid import Cell
 from .printed.numbers import UNITS as UNITS_OF_MEASURE
 from .printed.numbers import out_of, readings, share_first, split_values
 from .synonyms import (
@@ -97,7 +98,8 @@ class Matcher:
         Counts go last, as they belong to the estimates beside them.
         """
         claims = [claim for entry in entries for claim in self._claims(entry, context, defaults, caption)]
-        implied, compared = Implied(entries, caption, self._targets), Compared(entries, caption, self._label_reader)
+        implied = Implied(entries, caption, self._targets, self._vocabulary)
+        compared = Compared(entries, caption, self._label_reader)
         claims = [claim if claim.why_unmatched else _completed(claim, implied, compared) for claim in claims]
         claims = [claim if claim.why_unmatched or claim.is_count else self._estimate(claim) for claim in claims]
         if compared.gains_over:
@@ -147,6 +149,8 @@ class Matcher:
                 if blocking
                 else ("no heading says what each side of the / is.", None)
             )
+            if blocking and "model" not in meaning.names and kind_under(blocking[0].text, entry.cell.text) == SETTING:
+                meaning = meaning.filled_from(defaults)  # under a caption's endpoint, `Dropout` is the method's name
             yield Claim(entry, entry.cell.text, meaning).unmatched(*why)
             return
         # A caption, or a label that is not understood, may be what names a second reading.
@@ -380,7 +384,7 @@ def _without_rivals(claims: list[Claim]) -> list[Claim]:
 
 
 def _without_twins(claims: list[Claim]) -> list[Claim]:
-    """Unmatch rows that differ only in a size or a year, since they are two models under one name."""
+    """Unmatch rows that differ only in a size, a year or a mark such as †, since they are two models under one name."""
     sizes: dict[int, set[str]] = defaultdict(set)
     for claim in claims:
         if not claim.target and any(kind_under(label.text, claim.text) for label in claim.entry.headings[-1:]):
@@ -391,5 +395,14 @@ def _without_twins(claims: list[Claim]) -> list[Claim]:
     ]
     for claim, place in zip(claims, places, strict=True):
         alike[place] |= {frozenset(sizes[claim.entry.row])} if sizes[claim.entry.row] else set()
-    why = "another row has the same name with another size or year. Keep only the row that the bundle is about."
-    return [c.unmatched(why) if c.target and len(alike[at]) > 1 else c for c, at in zip(claims, places, strict=True)]
+    twins = {claim.entry.cell for claim, at in zip(claims, places, strict=True) if len(alike[at]) > 1}
+    spelled: dict[tuple[object, ...], list[tuple[Cell, str, str]]] = defaultdict(list)
+    for claim, entry in ((claim, claim.entry) for claim in claims if claim.target):
+        for labels, line in ((entry.row_labels, ("column", entry.column)), (entry.headings, ("row", entry.row))):
+            for label in (each for each in labels if each.meaning and "model" in each.meaning.names):
+                spelled[claim.target, claim.parts, entry.holds_interval, line] += [(entry.cell, label.text, claim.text)]
+    for its in spelled.values():
+        cells, names, texts = map(set, zip(*its, strict=True))
+        twins |= cells if len(names) > 1 and len(texts) > 1 else set()
+    why = "another row has the same name with another size, year or mark. Keep only the row that the bundle is about."
+    return [claim.unmatched(why) if claim.target and claim.entry.cell in twins else claim for claim in claims]

@@ -10,11 +10,13 @@ from typing import NamedTuple
 from .printed.numbers import is_placeholder, without_superscripts
 from .vocabulary import LONGEST_HEADING, heading_words
 
+SETTING = "a setting of the training"
 _YEAR = "(?:19|20)[0-9]{2}"
 _CITED = r"\[[1-9][0-9]{0,2}(?: ?[,–-] ?[1-9][0-9]{0,2})*\]"
 _WHOLE = "[0-9]{1,3}(?:[, ][0-9]{3})+|[0-9]+"
 _AMOUNT = r"[0-9][0-9,]{0,14}(?:\.[0-9]{1,3})?"
 _WITH_UNIT = rf"(?:[0-9]{{1,3}} ?[×x] ?)?{_AMOUNT} ?(?:[kmbt]|[kmgt]i?b|bn|million|billion|px|pixels)\b"
+_TINY = rf"[0-9]{{0,6}}\.?[0-9]{{1,8}}e[-−][0-9]{{1,2}}|(?:{_AMOUNT} ?[×x·] ?)?10\^\{{[-−][0-9]\}}"
 _SIDES = r"[0-9]{1,5}(?: ?[×x] ?[0-9]{1,5}){1,2}(?: ?px)?"
 _UNIT_IN_LABEL = re.compile(r"\b(?:[kmbg]|[kmgt]i?b|bn|millions?|billions?|px|pixels)$")
 
@@ -58,13 +60,15 @@ _KINDS = (
     _Kind("a count of operations", "(?:n )?[kmgt]?(?:flops|macs|madds)(?: t)?", rf"{_AMOUNT} ?[kmgt]?"),
     _Kind("a number of dimensions", "type|input|dim|dims|dimensions?|model type", r"[23](?:\.5)?d"),
     _Kind(
-        "a setting of the training",
+        SETTING,
         "(?:(?:initial|base|peak|max|maximum|min|n|no of|number of|total|training) )?"
-        "(?:learning rate|lr|epochs|weight decay|momentum|dropout(?: rate)?|warm ?up(?: steps| epochs| ratio)?"
+        "(?:learning rate|epochs|weight decay|momentum|dropout(?: rate)?|warm ?up(?: steps| epochs| ratio)?"
         "|label smoothing|gradient (?:clipping|accumulation)|lora (?:r|rank|alpha|dropout)|beam (?:size|width)"
         "|gpus|layers|λ(?: [0-9])?|β [12])",
-        rf"[0-9]{{0,6}}\.?[0-9]{{1,8}}(?:e[-−][0-9]{{1,2}}| ?k)?|{_WHOLE}|(?:{_AMOUNT} ?[×x·] ?)?10\^\{{[-−][0-9]\}}",
+        rf"[0-9]{{0,6}}\.?[0-9]{{1,8}}(?: ?k)?|{_WHOLE}|{_TINY}",
     ),
+    # LR is also a likelihood ratio, and logistic regression.
+    _Kind(SETTING, "(?:(?:initial|base|peak|max|maximum|min) )?lr", rf"0?\.(?:00[0-9]{{1,6}}|0?1|0[1-5])|{_TINY}"),
     _Kind(
         "part of a name",
         "backbone|(?:vision |image |text )?encoder|decoder|llm|(?:base|language) model|architecture",

@@ -25,6 +25,9 @@ from .printed.numbers import UNITS, without_superscripts
 LONGEST_HEADING = 300
 SAMPLE_SIZE = re.compile(r"\b[nN] ?= ?[0-9][0-9,. ]*")
 _CITATION = re.compile(r"\[[0-9][0-9,–\- ]*\]|[(\[][^()\[\]]{1,60}[ ,](?:19|20)[0-9]{2}[a-z]?[)\]]")
+_DATA_OF_A_YEAR = re.compile(r"[(\[][A-Z][a-z]{0,20}[A-Z][\w+-]{0,20} (?:19|20)[0-9]{2}[)\]]")
+_RAISED_IN_NAME = re.compile(r"(?<=\b[A-Z])(?:\^\{[2-9]\}|[²³])(?=[- ]?[A-Za-z])")
+_POINT_IN_SIZE = re.compile(r"(?<=[0-9])\.(?=[0-9]{1,2} ?[bm](?![a-z0-9]))")
 _OURS = re.compile(r"[(\[](?:ours|not comparable)[)\]]", re.IGNORECASE)
 _LEVEL = re.compile(
     r"(?<![0-9.])([0-9]{2}(?:\.[0-9])?) ?%?[ -]?(?:bootstrap )?(?:CIs?|confidence intervals?|intervals?)\b"
@@ -212,8 +215,8 @@ class Vocabulary:
         for kind, names in exact.items():
             if text in names and kind not in without:
                 return Meaning.of(kind, names[text])
-        # A bare # numbers the rows.
-        if len(text) > LONGEST_HEADING or text == "#":
+        # A bare # numbers the rows, and `(ISIC 2018)` is no citation.
+        if len(text) > LONGEST_HEADING or text == "#" or _DATA_OF_A_YEAR.search(text):
             return None
         # A column may give the opacity of a condition whose kind is in the heading.
         kinds = [k for k in _PRECEDENCE if k.removesuffix(" alias") not in without or k == "condition alias"]
@@ -316,7 +319,8 @@ def words(text: str) -> list[str]:
     # In pieces, since normalising a long row of accents takes quadratic time.
     pieces = [text[at : at + LONGEST_HEADING] for at in range(0, len(text), LONGEST_HEADING)]
     normal = "".join([unicodedata.normalize("NFKC", piece) for piece in pieces])
-    return _WORD.findall(normal.casefold().replace("<=", "≤").replace(">=", "≥").translate(_SPELLED))
+    normal = _POINT_IN_SIZE.sub(" point ", normal.casefold())  # or 1.3B would be 13B
+    return _WORD.findall(normal.replace("<=", "≤").replace(">=", "≥").translate(_SPELLED))
 
 
 @lru_cache(maxsize=4096)  # each label of a row is asked for again by each of its values
@@ -326,6 +330,7 @@ def key(text: str) -> str:
 
 def name_key(text: str) -> str:
     """Return the key of a model's name, without the citations and marks that a paper adds."""
+    text = _RAISED_IN_NAME.sub(lambda digit: key(digit[0]), text)  # U²-Net is not U-Net with a footnote
     return key(_OURS.sub(" ", _CITATION.sub(" ", SAMPLE_SIZE.sub(" ", without_superscripts(text)))))
 
 

@@ -156,6 +156,8 @@ def tally(tmp_path):
         ("Model|AUC // Ours|0.91", {"title": "### Edema"}, 1),
         ("Category|AUC // Edema|0.91", {"title": "### Ours"}, 1),
         ("Model|Accuracy // Ours|77% (154/200)", {}, 2),
+        ("Model|Accuracy // Ours|0.79", {"title": "Table 1: Results in female patients."}, 1),
+        ("Model|Accuracy // Ours|0.77", {"title": "Table 1: Results in men and women."}, 1),
         ("Model|Sex|Acc // Ours|Female|0.79 // Ours|M|0.75 // Ours|All|0.77 // Ours|Age <40|0.66", {}, 4),
         ("Model|Seed|Accuracy // Ours|1|0.76 // Ours|Mean|0.77", {}, 2),
         ("Model|Seeds|Macro AUROC|Macro AUROC rank // Ours|5|0.85|1 (1-2) // Prevalence baseline|1|0.50|-", {}, 7),
@@ -212,6 +214,7 @@ def test_another_cells_value_fails(tally, table, options):
         ("Model|Accuracy // Ours|77% (77/100)", {}, (1, 0, 1)),
         ("Comparison|Macro // Ours vs Other|0.05", {"metric": "mAUC"}, (0, 0, 1)),
         ("Model|Median accuracy // Ours|0.77", {}, (0, 0, 1)),
+        ("Model|Accuracy // Ours|0.77", {"title": "Table 1: Results in female patients."}, (0, 0, 1)),
         ("Model|Dice (SD) // Other|0.753 (0.123)", {}, (1, 0, 1)),
         ("Rank|Model|mAUC // 7|Ours|0.85", {}, (1, 0, 1)),
     ],
@@ -224,6 +227,15 @@ def test_the_one_class_of_a_binary_study_need_not_be_named_but_another_name_is_n
     binary = replace(STUDY, cells={key("ours", "auroc", "Edema"): value(0.91)})
     assert tally("Model|AUC // Ours|0.91", study=binary) == (1, 0, 0)
     assert tally("Model|Target|AUC // Ours|Fracture|0.91", study=binary) == (0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("stored", "other"), [("U-Net", "U²-Net"), ("U-Net", "U<sup>2</sup>-Net"), ("OPT-13B", "OPT-1.3B")]
+)
+def test_a_raised_digit_or_a_decimal_point_makes_another_model(tally, stored, other):
+    study = replace(STUDY, cells={key(stored, "dice"): value(0.75)}, counts={stored: {}})
+    passed, failed, unchecked = tally(f"Model|Dice // {other}|0.75", study=study)
+    assert (passed, failed) == (0, 0) and unchecked
 
 
 def test_a_bare_rank_beside_endpoints_that_disagree_must_be_settled(tally):
@@ -252,6 +264,8 @@ def test_subgroups_and_classes_are_counted_in_a_table_of_the_patients(tally, tmp
     assert tally(table.replace("44.3", "66.5"), study=study) == (4, 0, 1)  # images, as a share of patients
     assert tally(table.replace("Female", "Female patients"), study=study) == (3, 0, 2)
     assert tally(table.replace("133", "134"), study=study) == (3, 0, 2)
+    assert tally(table.replace("Female|133", "Female sex — no. (%)|134"), study=study) == (3, 0, 2)
+    assert tally(table.replace("Female", "No. of women"), study=study) == (5, 0, 0)
     assert tally(table.replace("90 (30.0", "93 (31.0"), study=study) == (3, 0, 2)
 
 
