@@ -13,13 +13,13 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from ..formats.bundles import Bootstrap, Bundle
-from ..formats.comparisons import Comparisons, Contrast
+from ..formats.bundles import Bootstrap, Bundle, table_place
+from ..formats.comparisons import Comparisons, Contrast, Rank
 from ..formats.errors import InputError, Problem, UsageError
 from ..formats.messages import Progress, counted
 from ..formats.stores import PAGE_FILE, Store
-from ..formats.strict_json import Json
-from ..formats.tables import CellKey, Direction, Estimate
+from ..formats.strict_json import Json, Node
+from ..formats.tables import CellKey, Direction, Estimate, parse_key
 from ..formats.writing import dump_json, refuse_overwrite
 from ..scoring.audits import audit_of
 from ..scoring.comparability import judge_panel
@@ -220,7 +220,7 @@ class BundleStudies(Studies):
         bundle = Bundle(self._store)
         for name in bundle.study_names:
             if bundle.is_sealed(name):
-                yield StoredStudy(name, bundle.stated_cells(name), {}, {})
+                yield _stated(bundle, name)
                 continue
             panel = bundle.panel(name)
             not_comparable = judge_panel(panel.submissions, audit_of(panel.study)).not_comparable
@@ -258,6 +258,19 @@ class BundleStudies(Studies):
     def report(self, study: str | None, scores: Sequence[Path], of_bundle: ReportBundle) -> ReportedStudies:
         bundle = Bundle(self._store)
         return of_bundle(bundle, lambda name: self._verified.get(name) or require_verified(bundle, name)[0])
+
+
+def _stated(bundle: Bundle, name: str) -> StoredStudy:
+    """Read what a sealed study states in the open: its models, figures and ranks, but no outputs."""
+    cells, table = bundle.stated_cells(name), Node(bundle.read_json(table_place(name)), table_place(name))
+    ranks = {
+        parse_key(row, *row.mapping()): Rank(*(row[field].integer(1) for field in Rank._fields))
+        for row in table["rows"].elements(empty=True)
+        if "rank" in row.mapping()
+    }
+    apart = {model: ["the reasons are sealed."] for model in table["not_comparable"].names(empty=True)}
+    outputs = {model: {} for model in (*(key.model for key in cells), *apart)}
+    return StoredStudy(name, cells, outputs, apart, Comparisons(ranks=ranks))
 
 
 def _in_full(bundle: Bundle, name: str, kept: Tabulation | None) -> ReplayedStudy:

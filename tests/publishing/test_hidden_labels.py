@@ -157,6 +157,23 @@ def test_no_command_shows_the_stated_numbers_as_replayed(sealed, copy, tmp_path)
         write_report(tmp_path / "page.html", artifacts=bundle, truth=sealed.truth_file)
 
 
+def test_diff_shows_the_stated_ranks_and_models(sealed, copy):
+    def change(table):
+        table["rows"] = [row for row in table["rows"] if row["model"] != "perfect"]
+        table["rows"] += [table["rows"][0] | {"model": "new"}]
+        table["not_comparable"] = ["perfect"]
+        next(row for row in table["rows"] if row["model"] == "fair" and "rank" in row).update(rank=1)
+
+    edit_json(copy / "studies/classification/table.json", change)
+
+    found = compare(sealed.folder / "bundle", copy)
+
+    (moved,) = (each for each in found["ranks"] if each["change"] == "changed")
+    assert (moved["model"], moved["before"]["rank"], moved["after"]["rank"]) == ("fair", 2, 1)
+    assert [(each["change"], each["model"]) for each in found["models"]] == [("added", "new")]
+    assert "classification: perfect is not comparable in B" in "\n".join(describe(found))
+
+
 def test_a_raised_figure_in_the_stated_table_is_not_passed_with_the_truth_or_without(sealed, copy):
     table = load(place := copy / "studies/classification/table.json")
     next(row for row in table["rows"] if row["model"] == "fair")["estimate"] = 0.999
