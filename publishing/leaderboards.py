@@ -32,6 +32,7 @@ from ..scoring.sealed import open_studies, stated_table
 from ..scoring.truth import with_confirmed_truth
 from ..scoring.verified import require_verified
 from .report.leaderboard import render_leaderboard
+from .withholding import refuse_unused_truth
 
 MOST_RUNS = 20
 _NO_ENTRIES = ("readme", "license", "licence")
@@ -104,6 +105,7 @@ def _whole_study(frozen: Tabulation, truth: Path | None) -> Study:
     study = frozen.panel.study
     if study.audit not in KINDS:
         raise UsageError(f"{study.name}: was not frozen by `evaluate`. Rank its submissions with `score`.")
+    refuse_unused_truth(truth, [study])
     if study.withholds_references:
         if truth is None:
             raise UsageError(f"{study.name}: withholds its references, which scoring needs. Give --truth FILE.")

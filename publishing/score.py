@@ -34,6 +34,7 @@ from ..verification.releases import NOT_SPINEFAIRBENCH, open_release
 from .occlusion_panels import panel_for, study_for
 from .score_contents import compare_runs, rank_submission
 from .sealing import for_entrant
+from .withholding import refuse_unused_truth
 
 _SCORE_VERSIONS = ("counterproof-score-v", "spinefairbench-score-v")
 
@@ -155,11 +156,12 @@ def _rank(submitted: Importer, model: str | None, store: Store, request: ScoreRe
     bootstrap = bundle.bootstrap.overridden(request.iterations, request.seed, request.interval)
     names = submitted.study_names(bundle, request.study)
     if not (names or is_bundle_named):
-        return _rank_among_its_own(submitted, request.study, model, bootstrap)
+        return _rank_among_its_own(submitted, request, model, bootstrap)
     name = one_of(names or bundle.study_names, request.study, "study", bundle.root)
     if document and not request.study:
         name = study_for(document, bundle.study(name), map(bundle.study, bundle.study_names)).name
     panel, digest = require_verified(bundle, name)
+    refuse_unused_truth(request.truth, [panel.audit.study])
     panel = panel_for(document, panel, bootstrap)
     if submitted.options.table:
         panel = with_directions(panel, submitted.options.table)
@@ -177,10 +179,11 @@ def _rank(submitted: Importer, model: str | None, store: Store, request: ScoreRe
     return for_entrant(result, panel.audit)
 
 
-def _rank_among_its_own(submitted: Importer, study: str | None, model: str | None, bootstrap: Bootstrap) -> Json:
+def _rank_among_its_own(submitted: Importer, request: ScoreRequest, model: str | None, bootstrap: Bootstrap) -> Json:
     """Rank one model of an imported folder against the folder's other models, where no bundle is about them."""
     drafts = {each.study.name: each for each in submitted.new_studies(None)}
-    draft = drafts[one_of(list(drafts), study, "study", submitted.path)]
+    draft = drafts[one_of(list(drafts), request.study, "study", submitted.path)]
+    refuse_unused_truth(request.truth, [draft.study])
     candidate = draft.candidate(model, submitted.path)
     others = [each for each in draft.submissions if each.name != candidate.document["model"]["name"]]
     panel = tabulate(Panel.of(with_todays_definitions(draft.study), others), bootstrap)

@@ -12,7 +12,7 @@ from ..formats.counterfactual import DRAW
 from ..formats.errors import InputError, UsageError
 from ..formats.evaluation import is_baseline
 from ..formats.locations import PROMPTS
-from ..formats.messages import counted
+from ..formats.messages import counted, some_of
 from ..formats.study import Study
 from ..formats.submission import Output, Slot, Submission
 from ..formats.writing import dump_json
@@ -53,6 +53,15 @@ def parse_publish(publish: str | Iterable[str]) -> set[str]:
     return parts
 
 
+def refuse_unused_truth(truth: Path | None, studies: Sequence[Study]) -> None:
+    """Raise UsageError if a truth is given where none is withheld, since its owner would think that it was used."""
+    if truth is not None and not any(each.withholds_references or each.withholds_truth for each in studies):
+        raise UsageError(
+            f"{truth}: would go unused, since no labels or references are withheld from "
+            f"{some_of(each.name for each in studies)}. Leave out --truth. To score by another truth, use `evaluate`."
+        )
+
+
 def drafts_for_strangers(
     drafts: Sequence[Draft], publish: Collection[str], truth: Path | None, earlier: Mapping[str, Collection[str]]
 ) -> tuple[list[Draft], str | None]:
@@ -61,6 +70,7 @@ def drafts_for_strangers(
     `earlier` has, by study, the models of an earlier version. `truth` has the references that it withholds.
     Raises InputError if withholding would change a number.
     """
+    refuse_unused_truth(truth, [draft.study for draft in drafts])
     results: list[Draft] = []
     phrases: list[str] = []
     for draft in drafts:

@@ -9,6 +9,7 @@ from support import counterproof, statuses_of
 
 from counterproof.formats.errors import InputError, UsageError
 from counterproof.publishing.evaluate import evaluate
+from counterproof.publishing.freezing import freeze
 from counterproof.publishing.leaderboards import leaderboard
 from counterproof.scoring import score
 from counterproof.verification import verify
@@ -58,6 +59,21 @@ def test_without_the_very_truth_nobody_is_scored(exam, tmp_path):
     wrong = [exam.truth[0] | {"answer": "B" if exam.truth[0]["answer"] == "A" else "A"}, *exam.truth[1:]]
     with pytest.raises(InputError, match="does not open"):
         scored(exam, exam.models["fair"], tmp_path, truth=write_rows(tmp_path / "wrong.csv", wrong))
+
+
+def test_a_truth_that_would_go_unused_is_refused(tmp_path):
+    files = files_of("answers", tmp_path, 8)
+    files.evaluate()
+    entry = write_rows(tmp_path / "entries/new.csv", files.models["fair"])
+    given = {"artifacts": tmp_path / "bundle", "truth": files.truth_file, "output": tmp_path / "out"}
+
+    for command in (
+        lambda: score(entry, **given),
+        lambda: leaderboard(entry.parent, **given),
+        lambda: freeze(given.pop("artifacts"), **given),
+    ):
+        with pytest.raises(UsageError, match=r"truth\.csv: would go unused.*Leave out --truth"):
+            command()
 
 
 def test_a_holders_long_numbers_are_graded_and_their_ids_stay_out_of_a_later_version(tmp_path):

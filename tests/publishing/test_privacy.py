@@ -269,7 +269,8 @@ def test_original_ids_are_scored_as_against_a_bundle_that_publishes_them(made, a
     home, inputs = made(audit)
     public = freeze(**inputs, output=tmp_path / "public", publish=["ids", "references"], **QUICK).path
     truth = {"occlusion": home / "boxes.csv", "imported": home / "outputs"}.get(audit)
-    ours, theirs = (score(**newcomer(home, audit), artifacts=each, truth=truth) for each in (home / "bundle", public))
+    ours = score(**newcomer(home, audit), artifacts=home / "bundle", truth=truth)
+    theirs = score(**newcomer(home, audit), artifacts=public)
     assert ours["comparable"] and (ours["endpoints"], ours["ranking"]) == (theirs["endpoints"], theirs["ranking"])
 
 
