@@ -89,8 +89,8 @@ def check_replay(replayed: Tabulation, problems: list[Problem], bootstrap: Boots
     if audit.items_are_independent:
         sources = f"{counted(len(set(audit.sources.values())), 'item')} taken as independent"
         notes.append(
-            "The bundle names no patients, so its items were taken as independent. The intervals hold only if no two "
-            "items come from one patient, which cannot be checked here."
+            "The bundle groups no items by patient, so they were taken as independent. The intervals hold only if no "
+            "two items come from one patient, which cannot be checked here."
         )
     for cause in dict.fromkeys(audit.why_unranked.values()):
         notes.append(
