@@ -11,13 +11,13 @@ from ..formats.bundles import Bootstrap
 from ..formats.comparisons import Rank
 from ..formats.evaluation import is_baseline
 from ..formats.messages import counted, with_interval
-from ..formats.reliance import BASELINE
 from ..formats.tables import CellKey, Estimate
 from ..scoring.audits.evaluation import Evaluation
 from ..scoring.measures import Endpoint
 from ..scoring.replay import Tabulation
 from ..verification.claims import export_wording as wording
 from ..verification.release_studies import ReplayedStudy
+from .standings import against_baselines
 from .typesetting import DAGGER, PaperTable
 
 NOTHING = "–"
@@ -56,7 +56,7 @@ def paper_of(tabulation: Tabulation, bootstrap: Bootstrap, *, width: int = 100, 
     """Lay out one study in tables of about `width` characters. Only `everything` goes beyond the headlines."""
     layout = _Layout(tabulation, everything)
     remarks = [remark for each in tabulation.judged.read.values() for remark in layout.audit.remarks_on(each)]
-    findings = [*_against_baselines(layout.study, layout.audit), *(f"{each.rstrip('.')}." for each in remarks)]
+    findings = [*_behind_baselines(layout.study, layout.audit), *(f"{each.rstrip('.')}." for each in remarks)]
     verdicts = layout.audit.reliance.verdicts(tabulation) if layout.audit.reliance else []
     findings[:0] = [" ".join([each.headline, *each.details]) for each in verdicts]
     findings[:0] = filter(None, [layout.audit.trial_note])
@@ -278,31 +278,17 @@ def _dealt(figures: Sequence[list[_Column]], room: int) -> list[list[_Column]]:
     return next(tables for width in count() if len(tables := within(width)) <= fewest)
 
 
-def _against_baselines(study: ReplayedStudy, audit: Evaluation) -> Iterator[str]:
-    """Name the models that are not shown to beat a baseline.
-
-    Each is judged on the first endpoint that it shares with the baseline, since a human reader has no AUROC.
-    """
-    headings, directed = wording.headings_of(study), [each for each in audit.plain_endpoints() if each.better]
-    models, has_classes = [each for each in study.models if not is_baseline(each)], len(study.names_of("class")) > 1
-    # Without the right image, no model is expected to beat the baseline.
-    blind = [its for role, its in audit.reliance.roles.items() if role != BASELINE] if audit.reliance else []
-    for baseline in filter(is_baseline, study.models):
-        for condition in (each for each in audit.design.conditions if each not in blind):
-            unproven: dict[str, list[str]] = defaultdict(list)
-            for model in models:
-                for endpoint in sorted(directed, key=lambda each: has_classes and bool(each.class_name)):
-                    key = endpoint.cell(model)._replace(condition=condition)
-                    contrast = study.contrast(key, key._replace(model=baseline))
-                    if contrast and (gap := contrast.difference).estimate is not None:
-                        gain = gap.lower if endpoint.better == "higher" else gap.upper and -gap.upper
-                        if gain is None or gain <= 0:
-                            of_class = f" for {key.class_name}" if key.class_name and has_classes else ""
-                            unproven[headings[key.endpoint, condition] + of_class].append(model)
-                        break
-            for heading, names in unproven.items():
-                verb = "is" if len(names) == 1 else "are"
-                yield f"{', '.join(names)} {verb} not shown to beat a model that never looks ({baseline}) on {heading}."
+def _behind_baselines(study: ReplayedStudy, audit: Evaluation) -> Iterator[str]:
+    """Name the models that are not shown to beat a baseline."""
+    headings, has_classes = wording.headings_of(study), len(study.names_of("class")) > 1
+    models, unproven = [each for each in study.models if not is_baseline(each)], defaultdict(list)
+    for model, baseline, endpoint, _, is_beaten in against_baselines(models, study.models, audit, study.comparisons):
+        if not is_beaten:
+            of_class = f" for {endpoint.class_name}" if endpoint.class_name and has_classes else ""
+            unproven[baseline, headings[endpoint.name, endpoint.condition] + of_class].append(model)
+    for (baseline, heading), names in unproven.items():
+        verb = "is" if len(names) == 1 else "are"
+        yield f"{', '.join(names)} {verb} not shown to beat a model that never looks ({baseline}) on {heading}."
 
 
 def _methods(study: ReplayedStudy, audit: Evaluation, bootstrap: Bootstrap) -> str:

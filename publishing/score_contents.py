@@ -8,6 +8,7 @@ from ..formats.bundles import Bootstrap
 from ..formats.messages import some_of
 from ..formats.strict_json import Json, Node, content_digest
 from ..formats.submission import OK, Submission, name_beside
+from ..importers.masking import Mask
 from ..importers.validation import accept_submission, conditions_in
 from ..scoring.audits import Audit, Diagnosis
 from ..scoring.comparability import why_not_comparable
@@ -20,7 +21,8 @@ from ..scoring.replay import Tabulation, count_outputs
 from ..scoring.same_text import same_text_warnings
 from ..scoring.text_overlap import NEEDS_TRUTH
 from ..scoring.warnings import percentile_warnings
-from .standings import behind_baselines, differences_between, standings
+from .evaluation_names import with_plain_runs
+from .standings import differences_between, standings
 
 
 def rank_submission(
@@ -42,7 +44,7 @@ def rank_submission(
     audit, members, apart = panel.judged
     wider = audit.with_conditions(conditions_in(document))
     if is_matched:
-        given = accept_submission(document, place, wider)
+        given = _accepted(document, place, wider)
     else:
         given = Submission(audit.study.name, {"name": Node(document, place)["model"]["name"].text()}, {})
     whole = wider.read(given)
@@ -55,10 +57,11 @@ def rank_submission(
     )
     contrasts = audit.contrasts(shared, own, [] if reasons else panel.judged.comparable)
     if audit.takes_runs:
-        cells, ranking = standings(name_beside(whole.name, members), own, panel, bootstrap, is_comparable=not reasons)
+        name = name_beside(whole.name, members)
+        cells, ranking, behind = standings(name, own, panel, bootstrap, is_comparable=not reasons)
         is_ranked = any(row["submitted"] and row["rank"] for rows in ranking.values() for row in rows)
     else:
-        cells = estimate_all(own | extra | contrasts, bootstrap)
+        cells, behind = estimate_all(own | extra | contrasts, bootstrap), []
         ranking = leaderboard(
             whole.name, own, panel.measures, bootstrap, apart, is_comparable=not reasons, unranked=audit.why_unranked
         )
@@ -83,7 +86,7 @@ def rank_submission(
         "panel_not_comparable": dict(apart),
         "warnings": [
             *_warnings(audit, whole, wider),
-            *behind_baselines(ranking, cells),
+            *behind,
             *_need_of_truth(own),
             *percentile_warnings(bootstrap, audit.sources.values()),
         ],
@@ -103,7 +106,7 @@ def rank_submission(
 def compare_runs(runs: Mapping[str, Any], audit: Audit, bootstrap: Bootstrap) -> Json:
     """Compare two submissions item by item. `runs` holds them by place: the one that is scored, and then the other."""
     wider = audit.with_conditions(name for document in runs.values() for name in conditions_in(document))
-    own, plain = (wider.read(accept_submission(document, place, wider)) for place, document in runs.items())
+    own, plain = (wider.read(_accepted(document, place, wider)) for place, document in runs.items())
     reasons, obstacles = [], []
     for who, run, others in (("the submission", own, [plain]), ("the other run", plain, [])):
         causes = why_not_comparable(within_study(run, audit), audit, others)
@@ -123,6 +126,12 @@ def within_study(submission: Submission, audit: Audit) -> Submission:
     """Return the submission without the conditions that the study does not have."""
     slots = audit.slots(submission)
     return replace(submission, outputs={slot: each for slot, each in submission.outputs.items() if slot in slots})
+
+
+def _accepted(document: Any, place: str, audit: Audit) -> Submission:
+    """Validate a submission. Runs that are named by paths are numbered, as a bundle numbers them."""
+    (submission,), _ = with_plain_runs([accept_submission(document, place, audit)], Mask())
+    return submission
 
 
 def _diagnoses_to_json(own: Diagnosis | None, panel: Mapping[str, Diagnosis | None]) -> Json:

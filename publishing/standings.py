@@ -1,23 +1,43 @@
-"""Rank a new model on a study that `evaluate` froze, by the very rule that gave the frozen ranks."""
+"""Rank a new model on a study that `evaluate` froze, by the very rule that gave the frozen ranks.
 
-from collections.abc import Iterator, Mapping
+`against_baselines` is the one rule by which `score`, the paper and the report set a model against a blind baseline.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
+from typing import NamedTuple, cast
 
 from ..formats.bundles import Bootstrap
-from ..formats.comparisons import Comparisons, Pair
+from ..formats.comparisons import LEVEL, Comparisons, Contrast, Pair
 from ..formats.evaluation import is_baseline
+from ..formats.reliance import BASELINE
 from ..formats.strict_json import Json
 from ..formats.tables import CellKey, Estimate
 from ..scoring.audits import Audit
+from ..scoring.audits.evaluation import Evaluation
 from ..scoring.measures import Endpoint, Measures
 from ..scoring.ranking import cell_to_json, has_peers, rank_to_json
 from ..scoring.replay import Tabulation
 
 
+class AgainstBaseline(NamedTuple):
+    model: str
+    baseline: str
+    endpoint: Endpoint
+    contrast: Contrast
+    """The model minus the baseline."""
+    is_beaten: bool
+    """Whether the model is shown to beat the baseline."""
+
+
 def standings(
     name: str, own: Measures, panel: Tabulation, bootstrap: Bootstrap, *, is_comparable: bool
-) -> tuple[dict[Endpoint, Estimate], dict[str, list[Json]]]:
-    """Return the model's estimates, and score.json's `ranking`. A later version with this model would hold the same."""
+) -> tuple[dict[Endpoint, Estimate], dict[str, list[Json]], list[str]]:
+    """Return the model's estimates, score.json's `ranking`, and a warning for each baseline that it may not beat.
+
+    A later version with this model would hold the same figures.
+    """
     audit, everyone = panel.judged.audit, dict(sorted({**panel.measures, name: own}.items()))
     apart = {*panel.not_comparable, *([] if is_comparable else [name])}
     by_cell = {each.cell(model): its[each] for model, its in everyone.items() for each in audit.endpoints}
@@ -42,7 +62,12 @@ def standings(
     shown = [each for each in audit.endpoints if each.headline and not each.group]
     if len({each.class_name for each in shown} - {""}) > 1:
         shown = [each for each in shown if not each.class_name] or shown
-    return {replace(each, headline=each in shown): cells[each.cell(name)] for each in audit.endpoints}, ranking
+    behind = [
+        f"it is not shown to beat a model that never looks ({each.baseline}) on {each.endpoint.key}."
+        for each in against_baselines([name], everyone, cast(Evaluation, audit), comparisons)
+        if not each.is_beaten
+    ]
+    return {replace(each, headline=each in shown): cells[each.cell(name)] for each in audit.endpoints}, ranking, behind
 
 
 def differences_between(own: Measures, other: Measures, audit: Audit, bootstrap: Bootstrap) -> dict[Endpoint, Estimate]:
@@ -53,17 +78,26 @@ def differences_between(own: Measures, other: Measures, audit: Audit, bootstrap:
     return {each: found[pair].difference for each in audit.endpoints if (pair := Pair(*map(each.cell, sides))) in found}
 
 
-def behind_baselines(ranking: Mapping[str, list[Json]], own: Mapping[Endpoint, Estimate]) -> Iterator[str]:
-    """Say where the submission is not shown to beat a blind baseline, on the first endpoint that both have."""
-    judged = set()
-    for endpoint in (each for each in own if each.better and not each.group):
-        for row in ranking.get(endpoint.key, ()):
-            gap, pair = row.get("difference"), (row["model"], endpoint.condition)
-            if row.get("baseline") and gap and gap["estimate"] is not None and pair not in judged:
-                judged.add(pair)
-                bound = gap["ci95"]["lower" if endpoint.better == "higher" else "upper"]
-                if bound is None or (bound <= 0 if endpoint.better == "higher" else bound >= 0):
-                    yield f"it is not shown to beat a model that never looks ({row['model']}) on {endpoint.key}."
+def against_baselines(
+    models: Sequence[str], panel: Iterable[str], audit: Evaluation, comparisons: Comparisons
+) -> Iterator[AgainstBaseline]:
+    """Set the models against each baseline in the panel, under each condition that shows the right image.
+
+    Each is judged on the first endpoint that it shares with the baseline, since a human reader has no AUROC.
+    """
+    directed = [each for each in audit.plain_endpoints() if each.better]
+    if len({each.class_name for each in directed} - {""}) > 1:
+        directed.sort(key=lambda each: bool(each.class_name))
+    blind = [its for role, its in audit.reliance.roles.items() if role != BASELINE] if audit.reliance else []
+    conditions = [each for each in audit.design.conditions if each not in blind]
+    for baseline, condition, model in product(filter(is_baseline, panel), conditions, models):
+        for endpoint in (replace(each, condition=condition) for each in directed):
+            contrast = comparisons.contrast(endpoint.cell(model), endpoint.cell(baseline))
+            if contrast and (gap := contrast.difference.estimate) is not None:
+                is_ahead = gap > 0 if endpoint.better == "higher" else gap < 0
+                is_clear = contrast.p is not None and contrast.p < LEVEL
+                yield AgainstBaseline(model, baseline, endpoint, contrast, is_ahead and is_clear)
+                break
 
 
 def _difference(own: CellKey, other: CellKey, comparisons: Comparisons) -> Json:

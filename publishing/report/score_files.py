@@ -6,7 +6,7 @@ from itertools import count
 from ...formats.strict_json import Node
 from ...formats.submission import LABELS, OK, Output, Slot, Submission, name_beside, parse_output
 from ...formats.tables import Estimate
-from ...importers.masking import Mask, numbered, without_paths
+from ...importers.masking import without_paths
 from ...scoring.audits import Audit
 from ...scoring.failures import READ_STATUSES
 from ...scoring.measures import Endpoint
@@ -30,11 +30,6 @@ def named_apart(scores: Iterable[Node], panel: Tabulation) -> dict[str, Node]:
 
 def submission_in(score: Node, name: str, audit: Audit) -> Submission:
     outputs = [_output_of(item, audit) for item in score["items"].elements() if item["status"].value != "missing"]
-    runs = sorted({each.slot.run for each in outputs} - {""})
-    if any(map(Mask().is_private_name, runs)):
-        # As in a bundle, they are numbered in their sorted order, so that no figure changes.
-        names = numbered("run", runs)
-        outputs = [each._replace(slot=each.slot._replace(run=names.get(each.slot.run, ""))) for each in outputs]
     return Submission(
         audit.study.name, score["model"].mapping() | {"name": name}, {each.slot: each for each in outputs}
     )

@@ -26,6 +26,7 @@ from ....verification.release_studies import ReplayedStudy
 from ....verification.study_results import Entrant, StudyResults
 from ...exports import printed_p
 from ...paper import paper_of, printed_names
+from ...standings import against_baselines
 from ...typesetting import PaperTable
 from ...verdicts import verdict_table, verdicts
 from ..boards import Board, Row
@@ -128,17 +129,11 @@ class EvaluationPresenter(Presenter):
             yield slot, picture_of(self.audit.design.cases[slot.item].shown, slot.condition, pixels_of)
 
     def standing(self, entrant: Entrant) -> list[str]:
-        own = [each for each in self._headlines if each.better and _has(entrant, each)]
-        sentences = []
-        for baseline in (each for each in self.results.entrants if each.is_baseline):
-            contrasts = ((each, self.study.contrast(each.cell(entrant.name), each.cell(baseline.name))) for each in own)
-            endpoint, contrast = next(((each, its) for each, its in contrasts if its), (None, None))
-            if endpoint and contrast:
-                verb = "beats" if _reading(endpoint, contrast, contrast.p) == "better" else "is NOT shown to beat"
-                sentences.append(
-                    f"It {verb} a model that never looks ({baseline.name}). Its {self.title(endpoint)} minus the "
-                    f"baseline's is {_difference(contrast)}."
-                )
+        sentences = [
+            f"It {'beats' if each.is_beaten else 'is NOT shown to beat'} a model that never looks ({each.baseline}). "
+            f"Its {self.title(each.endpoint)} minus the baseline's is {_difference(each.contrast)}."
+            for each in against_baselines([entrant.name], self.study.models, self.audit, self.study.comparisons)
+        ]
         return [*sentences, *self.audit.remarks_on(entrant.submission)]
 
     def paper_tables(self) -> tuple[list[PaperTable], dict[str, list[PaperTable]]]:

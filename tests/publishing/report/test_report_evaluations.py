@@ -13,6 +13,7 @@ from counterproof.formats.messages import with_interval
 from counterproof.publishing.report import figures, page, write_report
 from counterproof.scoring import evaluate, score
 from counterproof.scoring.audits.evaluation import Evaluation
+from counterproof.verification import verify
 
 ITEMS = [f"PX{number:03}q" for number in range(60)]
 REFERENCES = [
@@ -224,7 +225,8 @@ def test_a_submissions_runs_are_numbered_if_paths_name_them_and_its_record_numbe
     replies = truth.rename(columns={"answer": "reply"})
     bundle = frozen(tmp_path, [replies.assign(model="panel")], truth, independent_items=True)
     runs = [replies.assign(run=f"/scratch/avery/{n}", reply=f"The answer is {n}. See MRN1234567.") for n in "AB"]
-    text = read(bundle, score=scored(bundle, pd.concat(runs)))
+    text = read(bundle, score=(file := scored(bundle, pd.concat(runs))))
+    assert {item["run"] for item in load(file)["items"]} == {"run-001", "run-002"} and "avery" not in file.read_text()
     assert "run run-002 0.250" in text and "See MRN0000000." in text and "avery" not in text
 
 
@@ -239,3 +241,24 @@ def test_the_ids_that_raw_predictions_repeat_reach_neither_the_score_nor_the_pag
     for text in (file.read_text(), read(bundle, score=file)):
         assert "B. See xxx_0.xxx of xxxx-00." in text and "doe_" not in text and "ward-" not in text
     assert load(file)["endpoints"]["accuracy"]["estimate"] == 0.25
+
+
+def test_patients_with_one_item_each_are_not_said_to_be_unnamed(tmp_path, charts):
+    truth = pd.DataFrame({"item": ITEMS[:8], "patient": [f"ward-{n}7" for n in range(8)], "answer": list("ABCD") * 2})
+    bundle = frozen(tmp_path, [truth[["item"]].assign(reply="A", model="panel")], truth)
+
+    for text in (read(bundle), str(verify(bundle).checks)):
+        assert "groups no items by patient" in text and "names no patients" not in text
+
+
+def test_score_and_report_hold_a_model_to_the_baseline_only_where_it_saw_the_image(tmp_path, charts):
+    truth = pd.DataFrame({"item": ITEMS, "answer": list("ABCD") * 15})
+    replies = truth.rename(columns={"answer": "reply"})
+    looks = pd.concat([replies.assign(condition="baseline"), replies.assign(condition="swapped", reply="A")])
+    bundle = frozen(tmp_path, [looks.assign(model="panel")], truth, independent_items=True)
+
+    assert not [each for each in score(looks, artifacts=bundle)["warnings"] if "never looks" in each]
+    file = scored(bundle, looks.assign(reply="A"))
+    assert [each[-21:] for each in load(file)["warnings"] if "never looks" in each] == ["on accuracy:baseline."]
+    blind = read(bundle, score=scored(bundle, looks[looks.condition == "swapped"]))
+    assert "never looks (" not in blind
