@@ -9,10 +9,11 @@ DIR/trial-N       the bundle and the page of a trial on N items, where those abo
 
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -155,7 +156,7 @@ class AuditFolder:
         design, is_kept = parse_design(whole), within_limit(whole, limit)
         cases = {item: case for item, case in design.cases.items() if is_kept(Slot(item))}
         mask = Mask([*self.made.private_ids, *cases])
-        for run in sorted(self.path.glob(f"{RUNS_FOLDER}/*")):
+        for run in _runs_in(self.path):
             file = run / SUBMISSION_FILE
             entry = parse_submission(read_json(file), str(file)) if file.exists() else None
             entry = entry and _on_items(entry, cases, notes)
@@ -202,6 +203,7 @@ def open_audit(
         elif not truth or images is None:
             raise UsageError("Give the items with --truth, and the folder of their images with --images.")
         refuse_overwrite(output / BUNDLE_FOLDER, [*paths_in(truth), images])
+        _require_outside_bundles(output, paths_in([truth, images, prompt_file]))
         folder = ImageFolder(images)
         read = read_audit_truth(truth, options, image_column, question_column, lambda its: present_images(its, folder))
         kind = checked_kind(options).kind
@@ -251,7 +253,7 @@ def merge_audits(folders: Sequence[Path], output: Path) -> Audited:
         refuse_overwrite(output, [folder])
         if RelianceStudy.read(folder / STUDY_FOLDER).study.to_json() != made.study.to_json():
             raise InputError(f"{folder} and {folders[0]} are audits of different truths, images or seeds.")
-        for run in sorted(folder.glob(f"{RUNS_FOLDER}/*")):
+        for run in _runs_in(folder):
             parts.setdefault(run.name, []).append(run if (run / RUN_FILE).exists() else run / SHARDS_FOLDER)
     _require_same_questions(output, made)
     made.write(output / STUDY_FOLDER)
@@ -260,6 +262,10 @@ def merge_audits(folders: Sequence[Path], output: Path) -> Audited:
         raise InputError(f"{folders[0]}: holds no run. Run its `audit` command first.")
     limits = filter(None, map(_limit_of, runs))
     return AuditFolder(output, made).finish(min(limits, default=None), Bootstrap())
+
+
+def _runs_in(audit: Path) -> list[Path]:
+    return sorted(filter(Path.is_dir, audit.glob(f"{RUNS_FOLDER}/*")))
 
 
 def _limit_of(run: Path) -> int | None:
@@ -295,6 +301,13 @@ def _require_audit_folder(output: Path) -> None:
     has_study = (output / STUDY_FOLDER / STUDY_FILE).exists()
     if not is_audit(output) and (has_study or names - {STUDY_FOLDER, _SYNTHETIC_FOLDER}):
         raise UsageError(f"{output}: holds other files and is not an audit. Choose a new folder.")
+
+
+def _require_outside_bundles(output: Path, inputs: Iterable[Path]) -> None:
+    """Refuse an input that would be deleted with the bundle that holds it."""
+    for path, folder in product(inputs, [output, *output.glob("trial-*")]):
+        if path.resolve().is_relative_to((bundle := folder / BUNDLE_FOLDER).resolve()):
+            raise UsageError(f"{path}: lies in {bundle}, which is made afresh by each command. Move it elsewhere.")
 
 
 def _require_same_questions(output: Path, made: RelianceStudy) -> None:

@@ -325,3 +325,21 @@ def test_a_model_that_writes_text_is_asked_one_question_with_one_right_option_fo
         options = truths[image]["options"]
         shown = [letter for letter, option in options.items() if option in its.split("|")]
         assert truths[image]["accepted"] == (shown or ["D"]) and options["D"] == "None of these"
+
+
+def test_a_truth_where_the_audit_writes_is_refused_and_kept(builder):
+    builder.audit("--limit", 1)
+    for place in ("out/bundle/truth.csv", "out/trial-2/bundle/truth.csv"):
+        (builder.folder / place).parent.mkdir(parents=True, exist_ok=True)
+        builder.truth = builder.truth.rename(builder.folder / place)
+
+        done = in_process(*builder.command("--limit", 1))
+
+        assert "is made afresh" in done.stderr and done.returncode and builder.truth.exists()
+
+
+def test_a_stray_file_among_the_runs_does_not_stop_a_merge(builder):
+    builder.audit("--limit", 1)
+    (builder.folder / "out/runs/.DS_Store").touch()
+
+    assert in_process("merge", builder.folder / "out", "--output", builder.folder / "merged").returncode == 0
