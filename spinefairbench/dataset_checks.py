@@ -111,11 +111,10 @@ def check_dataset(release: ReleaseData, *, read_images_whole: bool = False) -> O
         path = f"dataset/counterfactual_images/{record.source}/{record.edit}.png"
         images.setdefault(record.source, {})[record.edit] = path
         outcome.problems += _image_problems(files, record, path, read_images_whole)
-    found = {name for name in files.store.entries_under("dataset") if name.endswith(".png")}
+    found = {name for name in files.store.entries_under("dataset") if name.lower().endswith(".png")}
     for stray in sorted(found - {path for edits in images.values() for path in edits.values()}):
-        what = (
-            "a source radiograph, which may not be released" if stray.endswith("/source.png") else "not a passed edit"
-        )
+        is_source = stray.lower().endswith("/source.png")
+        what = "a source radiograph, which may not be released" if is_source else "not a passed edit"
         outcome.problems.append(Problem("unlisted", stray, f"is {what}."))
     for name in (layout.SOURCE_PAIRS, layout.SOURCE_METADATA):
         _check_source_list(files, name, images, outcome)

@@ -50,6 +50,8 @@ def check_stage1(release: ReleaseData) -> Outcome:
         else:
             listed = files.json(_TRACES)["models"][model]["sample_files_first_200"].elements()
             names = [PurePosixPath(node.text()).name for node in listed]
+        repeated = [name for name, times in Counter(names).items() if times > 1]
+        outcome.require(not repeated, entry.place, f"its sample lists {some_of(repeated)} more than once.")
         passes = sum(_sample_passes(files, f"{layout.MITIGATION_PANEL}/stage1_outputs/{model}/{n}") for n in names)
         rate = passes / len(names)
         decision = "excluded_full" if rate < 0.85 else "excluded_diag_only" if rate < 0.95 else "included"

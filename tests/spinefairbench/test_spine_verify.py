@@ -192,6 +192,12 @@ JSON_DAMAGE = {
         lambda m: m["models"]["gpt-5.4"].append("x.txt"),
         "x.txt",
     ),
+    "repeated sample": (
+        "stage1-confidence",
+        side_studies.SAMPLES,
+        lambda m: m["models"].update({"gpt-5.4": [*m["models"]["gpt-5.4"][:-1], "sample_000.txt"]}),
+        "more than once",
+    ),
     "escaping sample": (
         "stage1-confidence",
         side_studies.SAMPLES,
@@ -255,6 +261,7 @@ FILE_DAMAGE = {
     "longer image": ("dataset", lambda r: overwrite(first_image(r), lambda d: d + b"\0"), "are recorded"),
     "lost image": ("dataset", lambda r: first_image(r).unlink(), "is missing"),
     "linked image": ("dataset", link_outside, "leaves the release"),
+    "source image in capitals": ("dataset", lambda r: first_image(r).with_name("source.PNG").touch(), "source radio"),
     "source image": ("dataset", lambda r: first_image(r).with_name("source.png").touch(), "source radiograph"),
     "blank line": ("dataset", replace(layout.QC_ATTEMPTED, b"\n", b"\n\n"), "line 2: is blank"),
     "flag": ("dataset", replace(layout.QC_ATTEMPTED, b"false", b"0"), "true or false"),
