@@ -12,7 +12,7 @@ BASELINE, SWAPPED, BLANK, NO_IMAGE, SHUFFLED = CONDITIONS
 _USUAL_NAMES = {
     BASELINE: "baseline original real correct matched own with w multimodal textand textwith text+ vision",
     SWAPPED: "swapped swap mismatched mismatch wrong+ random+ shuffled+ other+ unrelated+",
-    BLANK: "blank black white grey gray empty+",
+    BLANK: "blank black+ white+ grey gray empty+",  # black or white alone may be the race that a prompt states
     NO_IMAGE: "no+ without+ wo+ missing+ removed+ blind textonly onlytext questiononly text",
 }
 _WORDS_FOR_A_PICTURE = ("images", "image", "imgs", "img", "pictures", "picture")

@@ -44,6 +44,8 @@ def audited(items=80, output=None, **replies):
         (["baseline", "shuffled"], []),
         (["baseline", "with image", "no image"], []),
         (["baseline", "noise"], []),
+        (["original", "black", "asian"], []),
+        (["original", "White"], []),
         (["swapped", "blank"], []),
     ],
 )
