@@ -67,7 +67,8 @@ def measure(folder: Path, rounds: int, kinds: Sequence[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for kind, sources in product(kinds, SCALES * rounds):
         for name, command in KINDS[kind](folder, sources):
-            found.setdefault(name, {}).setdefault(sources, []).append(usage_of(command))
+            # A part of a scope is scored but gets no rank, for which `score` exits with 3.
+            found.setdefault(name, {}).setdefault(sources, []).append(usage_of(command, exit_codes=(0, 3)))
     print(f"{'':<20}{'wall, s':>26}{'processor, s':>26}{'largest process, MB':>26}")
     for name, runs in found.items():
         small, large = (map(min, zip(*runs[sources], strict=True)) for sources in SCALES)
