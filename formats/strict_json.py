@@ -61,7 +61,7 @@ def is_too_deep(value: Any) -> bool:
 
 
 def dump_line(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+    return _ENCODER.encode(value)
 
 
 def content_digest(value: Any) -> str:
@@ -190,5 +190,6 @@ def _finite(text: str) -> float:
     return value
 
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 _NAN_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite)

@@ -14,7 +14,7 @@ from ..formats.evaluation import is_baseline
 from ..formats.locations import PROMPTS
 from ..formats.messages import counted, some_of
 from ..formats.study import Study
-from ..formats.submission import Output, Slot, Submission
+from ..formats.submission import OK, Output, Slot, Submission
 from ..formats.writing import dump_json
 from ..generation.public_datasets import has_phantoms, public_dataset
 from ..importers import Draft
@@ -260,6 +260,8 @@ class _Cleaner:
             yield f"part of {counted(len(cut), 'model name')} ({', '.join(cut)})"
 
     def _output(self, output: Output, draws: Mapping[str, int]) -> Output:
+        if output.status == OK and output.report is output.raw is output.metadata is None:
+            return output  # it holds only numbers
         source = self._audit.sources[output.slot._replace(run="")]
         is_patient = self._is_private and source != listed_id(self._audit.study, output.slot.item)
         report = output.report and self._report(output, output.report, source if is_patient else "")
@@ -383,14 +385,16 @@ def _lists_of(audit: Audit) -> Mapping[str, Collection[str]]:
 
 def _renamed(submission: Submission, study: Study, names: Names, perturbation: str | None) -> Submission:
     images = {name: alias for kind, its in names.items() if kind != PAIR for name, alias in its.items()}
-    slots = {slot: slot._replace(item=renamed_item(study, slot.item, names)) for slot in submission.outputs}
+    slots = [Slot(renamed_item(study, item, names), condition, run) for item, condition, run in submission.outputs]
     inputs = replace(
         submission.inputs,
         perturbation=perturbation,
         images=dict(sorted((images[name], digest) for name, digest in submission.inputs.images.items())),
         regions=dict(sorted((images[name], digest) for name, digest in submission.inputs.regions.items())),
     )
-    outputs = {slots[slot]: output._replace(slot=slots[slot]) for slot, output in submission.outputs.items()}
+    outputs = {
+        slot: output._replace(slot=slot) for slot, output in zip(slots, submission.outputs.values(), strict=True)
+    }
     return replace(submission, outputs=outputs, inputs=inputs)
 
 
