@@ -31,6 +31,12 @@ FIRST_CONDITIONS = (Condition(BASELINE), Condition(MEAN_NOISE), Condition(OCO, 1
 PROTOCOLS = {"matched": "matched-v1", "shovir": "shovir-v1"}
 UPSTREAM = "shovir-upstream"
 """Stands for pictures that SHOVIR's own code made. Nothing records their digests, and we cannot make them again."""
+# In order of preference, since a table may have both a path and an id.
+IMAGE_TITLES = (
+    *("image", "image_path", "img_path", "path", "file_path", "file_name", "file", "image_file", "image_name"),
+    *("image_id", "Image Index", "dicom_id", "img"),
+)
+"""The titles under which `init` and `--truth` both find a table's images."""
 SPLITS = ("test", "validation", "train", "all")
 OVERLAP = "overlap"
 """The key, in an output's `metadata`, of what its report shares with a withheld reference."""

@@ -13,6 +13,7 @@ from ...formats.cell_values import fold, is_missing, without_point
 from ...formats.chexpert import CHEXPERT_CLASSES, NO_FINDING, class_named
 from ...formats.errors import InputError, UsageError
 from ...formats.messages import counted, some_of
+from ...formats.occlusion import IMAGE_TITLES
 from ...formats.sheets import NoHeader, Sheet, Title, extension_of
 from ...formats.strict_json import Node, read_json
 from ...importers.tables import TRUTH_VALUES, TableFile, read_numbers
@@ -84,13 +85,9 @@ _Reading = dict[str, list[Outline]]
 
 _PLAIN_CREDIT = "Images and annotations: supplied by the study's author."
 
-# In order of preference: a table may have both a path and an id, or both a class name and its number.
-_IMAGE = (
-    *("image", "image_path", "img_path", "path", "file_path", "file_name", "file", "image_file", "image_name"),
-    *("image_id", "Image Index", "dicom_id", "img"),
-)
+# In order of preference, since a table may have both a class name and its number.
 _FINDING = ("finding", "finding_label", "class_name", "category_name", "label_name", "label", "class", "category")
-_PLAIN_COLUMNS = (_IMAGE, _FINDING)
+_PLAIN_COLUMNS = (IMAGE_TITLES, _FINDING)
 _PATIENT = (*PATIENT_TITLES, "subject")
 _REPORT = ("report", "reference", "report_text")
 _CORNERS = ("x_min y_min x_max y_max", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom")

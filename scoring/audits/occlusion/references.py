@@ -10,7 +10,7 @@ from ....formats.cell_values import KnownIds, is_missing
 from ....formats.errors import InputError
 from ....formats.files import canonical, read_bytes
 from ....formats.messages import counted
-from ....formats.occlusion import OVERLAP, parse_design, with_design
+from ....formats.occlusion import IMAGE_TITLES, OVERLAP, parse_design, with_design
 from ....formats.sheets import Sheet, read_sheet
 from ....formats.shovir_outputs import holds_outputs, read_outputs, records_by_film, reference_in
 from ....formats.study import STUDY_FILE, Study, read_study
@@ -20,10 +20,7 @@ from ...truth import Blank, OtherItems, References, unequal_counts
 from ..ids import aliases_for, find_held_images
 from . import OcclusionAudit
 
-_NAME = (
-    *("image", "image_path", "img_path", "path", "file_path", "file_name", "file", "image_file"),
-    *("image_name", "image_id", "Image Index", "dicom_id", "img", "item"),
-)
+_NAME = (*IMAGE_TITLES, "item")
 _REFERENCE = ("reference", "report", "report_text")
 
 _Texts = dict[str, str | None]
