@@ -54,9 +54,12 @@ def _new_names(
     return new, [f"{what} ({some_of((f'{name} is now {new[name]}' for name in new), 3)})"]
 
 
+def with_new_slots(submission: Submission, new_slot: Callable[[Slot], Slot]) -> Submission:
+    moved = (output._replace(slot=new_slot(slot)) for slot, output in submission.outputs.items())
+    return replace(submission, outputs={output.slot: output for output in moved})
+
+
 def _renamed(submission: Submission, conditions: Mapping[str, str], runs: Mapping[str, str]) -> Submission:
-    outputs = {}
-    for (item, condition, run), output in submission.outputs.items():
-        slot = Slot(item, conditions.get(condition, condition), runs.get(run, run))
-        outputs[slot] = output._replace(slot=slot)
-    return replace(submission, outputs=outputs)
+    return with_new_slots(
+        submission, lambda it: Slot(it.item, conditions.get(it.condition, it.condition), runs.get(it.run, it.run))
+    )

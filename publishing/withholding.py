@@ -26,7 +26,7 @@ from ..scoring.audits.ids import Names, id_layout, id_lists, item_kind, listed_i
 from ..scoring.replies import ERROR
 from ..scoring.text_overlap import NEEDS_TRUTH
 from ..scoring.truth import References, references_of, with_confirmed_truth, withheld_references
-from .evaluation_names import with_plain_names, with_plain_runs
+from .evaluation_names import with_new_slots, with_plain_names, with_plain_runs
 from .records import is_code, model_record, output_record, run_record
 from .release.screening import refuse_keys
 
@@ -385,17 +385,14 @@ def _lists_of(audit: Audit) -> Mapping[str, Collection[str]]:
 
 def _renamed(submission: Submission, study: Study, names: Names, perturbation: str | None) -> Submission:
     images = {name: alias for kind, its in names.items() if kind != PAIR for name, alias in its.items()}
-    slots = [Slot(renamed_item(study, item, names), condition, run) for item, condition, run in submission.outputs]
     inputs = replace(
         submission.inputs,
         perturbation=perturbation,
         images=dict(sorted((images[name], digest) for name, digest in submission.inputs.images.items())),
         regions=dict(sorted((images[name], digest) for name, digest in submission.inputs.regions.items())),
     )
-    outputs = {
-        slot: output._replace(slot=slot) for slot, output in zip(slots, submission.outputs.values(), strict=True)
-    }
-    return replace(submission, outputs=outputs, inputs=inputs)
+    moved = with_new_slots(submission, lambda it: Slot(renamed_item(study, it.item, names), it.condition, it.run))
+    return replace(moved, inputs=inputs)
 
 
 def check_of(kind: str, ids: Collection[str], digits: int | None = None) -> str:

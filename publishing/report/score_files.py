@@ -29,7 +29,7 @@ def named_apart(scores: Iterable[Node], panel: Tabulation) -> dict[str, Node]:
 
 
 def submission_in(score: Node, name: str, audit: Audit) -> Submission:
-    outputs = [_output_of(item, audit) for item in score["items"].elements() if item["status"].value != "missing"]
+    outputs = (_output_of(item, audit) for item in score["items"].elements() if item["status"].value != "missing")
     return Submission(
         audit.study.name, score["model"].mapping() | {"name": name}, {each.slot: each for each in outputs}
     )
