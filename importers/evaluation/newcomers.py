@@ -111,9 +111,13 @@ def newcomers_in(given: Sequence[Given], studies: Sequence[Study], options: Eval
 
 def _without_original_ids(draft: Draft) -> Draft:
     """Blank the withheld ids that replies repeat. A score file holds the replies, and a report shows them."""
+    if not draft.original_ids:
+        return draft
     mask, audit = Mask(draft.original_ids), audit_of(draft.study)
 
     def blanked(output: Output) -> Output:
+        if not (output.report or output.raw):
+            return output
         published, texts = audit.published_text(output.slot.item), {"report": output.report, "raw": output.raw}
         return output._replace(**{field: mask.name(text, published) for field, text in texts.items() if text})
 
